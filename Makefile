@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+FOLDERS := agents api cli evaluators flows lineage sandbox tasks
+
+.PHONY: install demo test test-quick lint
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "trialforge needs Python 3.11 or later: make PYTHON=python3.11")'
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	test -x $(BIN)/uv || $(BIN)/python -m pip install --quiet uv
+	UV_SYSTEM_CERTS=1 $(BIN)/uv pip install --quiet --python $(BIN)/python --editable '.[dev]'
+	@touch $@
+
+demo: install
+	$(BIN)/trialforge run golf --time 4m $(if $(MODEL),--model '$(MODEL)')
+
+test: install
+	$(BIN)/pytest
+
+test-quick: install
+	$(BIN)/pytest -m 'not service'
+
+# mypy and import-linter cannot follow the mapping of root folders, so they read a tree of links.
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	@rm -rf build/lint && mkdir -p build/lint/trialforge
+	@ln -s $(abspath $(wildcard core/*.py) core/py.typed $(FOLDERS)) build/lint/trialforge
+	cd build/lint && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache --package trialforge
+	cd build/lint && ../../$(BIN)/lint-imports --config ../../pyproject.toml --no-cache

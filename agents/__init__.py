@@ -1,0 +1,1 @@
+"""Specialists, their briefs and their edits."""

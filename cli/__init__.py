@@ -1,0 +1,1 @@
+"""The commands, live progress and the report page."""

@@ -1,0 +1,1 @@
+"""The vocabulary of trialforge, and its decisions as pure functions."""

@@ -1,0 +1,184 @@
+"""The vocabulary: what the layers hand to each other, and what the journal stores."""
+
+from datetime import datetime
+from statistics import fmean
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+Direction = Literal["minimize", "maximize"]
+Split = Literal["dev", "test"]
+Kind = Literal["baseline", "proposal", "merge", "ablation"]
+Status = Literal["baseline", "pending", "keep", "discard", "failed"]
+Purpose = Literal["search", "repeat", "proxy", "certificate", "replay", "ablation"]
+Verdict = Literal["improved", "not_shown", "self_reported"]
+Constant = bool | int | float | str
+FailureLabel = Literal[
+    "no_edit",
+    "duplicate",
+    "illegal_edit",
+    "preflight_crash",
+    "crash",
+    "out_of_memory",
+    "train_budget_overrun",
+    "eval_budget_overrun",
+    "size_blocked",
+    "disqualified",
+    "invalid_output",
+    "merge_conflict",
+    "harness_abort",
+]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+class Failure(Record):
+    """Why there is no score. All of it may reach a brief, so it holds nothing about held-out data."""
+
+    label: FailureLabel
+    feedback: str
+    stage: str | None = None
+    measured: float | None = None
+    limit: float | None = None
+    scorer_crashed: bool = False
+
+
+class Proposal(Record):
+    """What a specialist says about the edit that it left in its checkout."""
+
+    hypothesis: str
+    expected_change: float | None = None
+    """The change of the score that it predicts, in the metric's units."""
+    constants: dict[str, Constant] = {}
+    """The values that it set, where it only set constants."""
+    gave_up: str | None = None
+    """Why nothing usable was proposed. The trial is then a `no_edit`."""
+
+
+class ModelCall(Record):
+    model: str
+    prompt: str
+    reply: str
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost_usd: float | None = None
+    """None where the price is unknown, which is not the same as free."""
+    seconds: float = 0
+
+
+class Evidence(Record):
+    """What an evaluation ran on, so that anyone can check it. Digests are SHA-256."""
+
+    sandbox: str
+    image: str
+    evaluator: str | None = None
+    data: dict[str, str] = {}
+    """By stage."""
+    limits: dict[str, dict[str, float]] = {}
+    """By stage, as enforced."""
+    artifact: str | None = None
+
+
+class Measurement(Record):
+    """What the evaluator found on one seed: a score or a failure, never both."""
+
+    score: float | None = None
+    failure: Failure | None = None
+    metrics: dict[str, float] = {}
+    """The scorer's numbers, `run_seconds` and `artifact_bytes`."""
+    feedback: str = ""
+    """The scorer's own words."""
+    stage_seconds: dict[str, float] = {}
+    peak_memory: int | None = None
+    log_tail: str = ""
+    """The end of what `smoke` and `run` printed. Specialists may read it."""
+    held_out_log_tail: str = ""
+    """The end of what `predict` and `score` printed. For the user alone."""
+    evidence: Evidence | None = None
+
+    @property
+    def seconds(self) -> float:
+        return sum(self.stage_seconds.values())
+
+
+class Evaluation(Measurement):
+    """One run of a trial's code on one seed."""
+
+    trial: int
+    commit: str
+    purpose: Purpose
+    seed: int
+    split: Split
+    rival: int | None = None
+    """Where the metric is time: the candidate that this run of the head was made beside."""
+    started_at: datetime
+    finished_at: datetime
+
+
+class Certificate(Record):
+    """The head against the baseline on fresh seeds. A positive gain is better, in the metric's units."""
+
+    head: int
+    baseline: int
+    look: int
+    split: Split
+    seeds: int
+    verdict: Verdict
+    gain: float | None = None
+    low: float | None = None
+    high: float | None = None
+    confidence: float
+    baseline_score: float | None = None
+    head_score: float | None = None
+    baseline_seconds: float | None = None
+    head_seconds: float | None = None
+    notes: tuple[str, ...] = ()
+
+
+class Trial(Record):
+    """One proposal and all that became of it."""
+
+    number: int
+    kind: Kind
+    parent: int | None = None
+    """The trial whose code it edits."""
+    base: int | None = None
+    """The head that it is judged against: its parent, unless it follows up a failure."""
+    merged_from: int | None = None
+    specialist: str | None = None
+    reason: str = ""
+    """Why it was started."""
+    proposal: Proposal | None = None
+    tree: str | None = None
+    commit: str | None = None
+    diff: str = ""
+    fingerprint: str | None = None
+    """Equal for code that differs only in comments or layout."""
+    evaluations: tuple[Evaluation, ...] = ()
+    """Those of the search, on the dev split: never a certificate's."""
+    won: bool = False
+    """It beat its base, and is the head now or waits to be merged onto it."""
+    status: Status = "pending"
+    failure: Failure | None = None
+    feedback: str = ""
+    started_at: datetime
+    finished_at: datetime | None = None
+
+    @property
+    def hypothesis(self) -> str:
+        return self.proposal.hypothesis if self.proposal else ""
+
+    @property
+    def full_runs(self) -> list[Evaluation]:
+        return [run for run in self.evaluations if run.purpose in ("search", "repeat")]
+
+    @property
+    def scores(self) -> list[float]:
+        return [run.score for run in self.full_runs if run.score is not None]
+
+    @property
+    def score(self) -> float | None:
+        scores = self.scores
+        return fmean(scores) if scores and self.status != "failed" else None

@@ -1,0 +1,102 @@
+"""The `specialists` key of the task file."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from trialforge.fields import Duration, Name, OneOrMore, Section, Text, VariableName
+
+
+class _Specialist(Section):
+    name: Name
+    """Its name in the lineage."""
+    editable: OneOrMore[Text] | None = None
+    """The files that it may edit, inside the task's `editable`."""
+
+
+class Price(Section):
+    """US dollars per million tokens."""
+
+    input: float = Field(ge=0)
+    output: float = Field(ge=0)
+
+
+class LlmSpec(_Specialist):
+    """A model behind any OpenAI-compatible server."""
+
+    kind: Literal["llm"]
+    focus: Text | None = None
+    """The surface of the recipe that it owns."""
+    model: Text | None = None
+    """Default: `--model`."""
+    base_url: Text | None = None
+    """Default: `OPENAI_BASE_URL`."""
+    api_key_env: VariableName = "OPENAI_API_KEY"
+    """The variable that holds its key."""
+    mode: Literal["tools", "reply", "schema"] = "tools"
+    """Where it starts; a server that refuses one mode gets the next."""
+    price: Price | None = None
+    """Needed under a cost budget, unless the server reports each call's cost."""
+    temperature: float | None = Field(default=None, ge=0, le=2)
+    """Default: the server's."""
+    max_turns: int = Field(default=20, ge=1)
+    """Requests for one proposal."""
+    max_tokens: int = Field(default=400_000, ge=1)
+    """Input and output tokens for one proposal."""
+    reply_tokens: int = Field(default=16_000, ge=16)
+    """Output tokens for one request."""
+    brief_tokens: int = Field(default=24_000, ge=500)
+    """The size of its brief, the recipe's source included."""
+    timeout: Duration = 900
+    """Time for one proposal."""
+    patience: Duration = 900
+    """How long an outage may last before the run ends."""
+
+
+class Range(Section):
+    """The values that the tuner may give a constant: `low` and `high`, or `choices`."""
+
+    low: int | float | None = None
+    high: int | float | None = None
+    log: bool = False
+    choices: tuple[bool | int | float | str, ...] | None = Field(default=None, min_length=2)
+
+    @model_validator(mode="after")
+    def _is_one_kind(self) -> Self:
+        if self.choices is not None:
+            if self.low is not None or self.high is not None or self.log:
+                raise ValueError("give `choices`, or `low` and `high`, not both")
+        elif self.low is None or self.high is None or self.low >= self.high:
+            raise ValueError("give `low` and a greater `high`, or `choices`")
+        elif self.log and self.low <= 0:
+            raise ValueError("a `log` range needs `low` above 0")
+        return self
+
+
+class TunerSpec(_Specialist):
+    """Optuna over the recipe's constants."""
+
+    kind: Literal["tuner"]
+    ranges: dict[str, Range] = {}
+    """By constant's name. Any other constant is tuned around its value."""
+    skip: OneOrMore[Text] = ()
+    """Constants to leave alone; `*` matches any text."""
+
+
+class CommandSpec(_Specialist):
+    """Any program, such as a coding agent."""
+
+    kind: Literal["command"]
+    command: Text
+    """Runs in `sh -c`, in a scratch checkout, with the brief on standard input."""
+    focus: Text | None = None
+    """The surface of the recipe that it owns."""
+    env: OneOrMore[VariableName] = ()
+    """The caller's variables that it gets, such as its key."""
+    brief_tokens: int = Field(default=24_000, ge=500)
+    """The size of its brief."""
+    timeout: Duration = 1800
+    """Time for one proposal."""
+
+
+SpecialistSpec = Annotated[LlmSpec | TunerSpec | CommandSpec, Field(discriminator="kind")]

@@ -1,0 +1,39 @@
+"""Text from users, models and candidates, made safe to store and to show."""
+
+import os
+import re
+from collections.abc import Iterable
+
+# Control characters but tab and newline, bidirectional overrides, and lone surrogates.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_SECRET_NAME = re.compile(
+    r"(^|_)(API_?KEY|KEY|TOKEN|SECRET|PASSWORD|CREDENTIALS?|AUTH_STRING)$", re.IGNORECASE
+)
+_SHORTEST_SECRET = 8  # local servers take keys such as "none", which must not vanish from prose
+
+
+def printable(text: str) -> str:
+    """Spell out whatever a terminal would obey instead of showing."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def one_line(text: str, width: int) -> str:
+    line = " ".join(printable(text[: width * 8]).split())
+    return line if len(line) <= width else line[: width - 1] + "…"
+
+
+def tail(text: str, characters: int) -> str:
+    return text if len(text) <= characters else "…" + text[-characters:]
+
+
+def secrets_in_environment(also_named: Iterable[str] = ()) -> tuple[str, ...]:
+    """The values of the caller's keys, longest first."""
+    named = set(also_named)
+    values = {value for name, value in os.environ.items() if name in named or _SECRET_NAME.search(name)}
+    return tuple(sorted((value for value in values if len(value) >= _SHORTEST_SECRET), key=len, reverse=True))
+
+
+def redact(text: str, secrets: Iterable[str]) -> str:
+    for secret in secrets:
+        text = text.replace(secret, "[redacted]")
+    return text

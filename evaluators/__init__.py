@@ -1,0 +1,1 @@
+"""Legality checks, stages, scoring and failure labels."""

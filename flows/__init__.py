@@ -1,0 +1,1 @@
+"""The campaign loop, and the Prefect flows and tasks that run it."""

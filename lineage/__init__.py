@@ -1,0 +1,1 @@
+"""The journal, the DuckDB file, the git history and the artifacts."""

@@ -1,0 +1,84 @@
+"""What every sandbox does: a command and limits in, an outcome out."""
+
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, Protocol
+
+SandboxName = Literal["docker", "bubblewrap", "process"]
+Ending = Literal["exited", "timeout", "memory", "processes", "disk", "output"]
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """Where commands run: in an image, or with an interpreter of this machine and its environment."""
+
+    image: str | None = None
+    python: Path | None = None
+    """With neither: the Python that runs trialforge."""
+    hidden: tuple[Path, ...] = ()
+    """Unreadable wherever the runtime or a job's `mounts` would show them. A job's own folders and
+    `inputs` may lie inside a hidden folder, and stay visible."""
+
+
+@dataclass(frozen=True)
+class Caps:
+    seconds: float
+    memory: int
+    cpus: float
+    processes: int
+    disk: int
+    output: int
+    shm: int
+
+
+@dataclass(frozen=True)
+class Job:
+    command: str
+    """Runs in `sh -c`."""
+    workdir: Path
+    """A scratch folder where it starts. Writable."""
+    output: Path
+    """A scratch folder, at `$TRIAL_OUTPUT`. Writable."""
+    caps: Caps
+    inputs: Mapping[str, Path] = field(default_factory=dict)
+    """Read-only files or folders, by the variable that tells the command where each is."""
+    hidden_in_inputs: tuple[Path, ...] = ()
+    """Unreadable although they lie inside one of the `inputs`."""
+    mounts: tuple[Path, ...] = ()
+    """Read-only, at their own paths."""
+    env: Mapping[str, str] = field(default_factory=dict)
+    gpus: tuple[str, ...] = ()
+    """Device indexes or UUIDs."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    ending: Ending
+    """`exited`, or the cap that it broke."""
+    exit_code: int
+    seconds: float
+    """Measured from outside, without the sandbox's own set-up."""
+    stdout: str
+    stderr: str
+    """The last megabyte of each stream."""
+    peak_memory: int | None = None
+    measured: float | None = None
+    """What was seen of the cap that it broke."""
+
+    @property
+    def succeeded(self) -> bool:
+        return self.ending == "exited" and self.exit_code == 0
+
+
+class Sandbox(Protocol):
+    name: SandboxName
+    image: str
+    """What identifies the runtime in the evidence: an image's id, or an interpreter and its version."""
+
+    def run(self, job: Job, cancel: threading.Event) -> Outcome:
+        """Run the job, and leave no process behind. Safe to call from many threads.
+
+        Raises `Cancelled` soon after `cancel` is set, and `HarnessFault` when the sandbox itself fails.
+        """
