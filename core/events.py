@@ -1,0 +1,203 @@
+"""What a journal holds. Stored campaigns must always open: add fields with defaults, and remove none."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from trialforge.records import (
+    Certificate,
+    Direction,
+    Evaluation,
+    Failure,
+    Kind,
+    ModelCall,
+    Proposal,
+    Record,
+    Status,
+)
+
+JOURNAL_FORMAT = 1
+
+End = Literal[
+    "trials_spent",
+    "time_spent",
+    "evaluator_time_spent",
+    "cost_spent",
+    "target_reached",
+    "plateau",
+    "stopped",
+    "interrupted",
+    "no_specialists",
+    "model_unavailable",
+    "model_refused",
+    "baseline_failed",
+    "task_fault",
+    "harness_fault",
+    "imported",
+    "forked",
+]
+
+
+class Created(Record):
+    type: Literal["created"] = "created"
+    format: int = JOURNAL_FORMAT
+    campaign: str
+
+
+class TaskSet(Record):
+    """The task as the campaign knows it from here on."""
+
+    type: Literal["task_set"] = "task_set"
+    name: str
+    reference: str | None = None
+    """A bundled task's name or a task file's path. An imported campaign has none."""
+    goal: str = ""
+    metric: str
+    direction: Direction
+    self_reported: bool = False
+    noise: float | None = None
+    digests: dict[str, str] = {}
+    """Of all that must not change under the campaign's scores."""
+
+    @property
+    def sign(self) -> int:
+        return 1 if self.direction == "maximize" else -1
+
+
+class RunStarted(Record):
+    type: Literal["run_started"] = "run_started"
+    seed: int
+    sandbox: str
+    slots: int
+    caveats: tuple[str, ...] = ()
+    """What the machine could not enforce. Certificates repeat them."""
+
+
+class RunEnded(Record):
+    type: Literal["run_ended"] = "run_ended"
+    end: End | None
+    """None for a run that only measured, which leaves the campaign's state as it was."""
+    reason: str = ""
+
+
+class TrialStarted(Record):
+    type: Literal["trial_started"] = "trial_started"
+    trial: int
+    kind: Kind
+    parent: int | None = None
+    base: int | None = None
+    merged_from: int | None = None
+    specialist: str | None = None
+    reason: str = ""
+    request: str | None = None
+    """The request that it answers, for a person's own edit."""
+    origin: dict[str, str] | None = None
+    """For a baseline: where the recipe lay in the user's repository."""
+
+
+class ModelCalled(Record):
+    type: Literal["model_called"] = "model_called"
+    trial: int
+    call: ModelCall
+
+
+class Proposed(Record):
+    type: Literal["proposed"] = "proposed"
+    trial: int
+    proposal: Proposal
+    tree: str | None = None
+    failure: Failure | None = None
+
+
+class Submitted(Record):
+    type: Literal["submitted"] = "submitted"
+    trial: int
+    commit: str
+    diff: str = ""
+    fingerprint: str | None = None
+    failure: Failure | None = None
+
+
+class Preflown(Record):
+    """The task's check command and its smoke stage ran on a tree."""
+
+    type: Literal["preflown"] = "preflown"
+    trial: int
+    tree: str
+    seconds: float
+    failure: Failure | None = None
+
+
+class Evaluated(Record):
+    type: Literal["evaluated"] = "evaluated"
+    evaluation: Evaluation
+
+
+class Won(Record):
+    """A trial beat its base and joins the merge queue."""
+
+    type: Literal["won"] = "won"
+    trial: int
+    reason: str
+
+
+class Decided(Record):
+    type: Literal["decided"] = "decided"
+    trial: int
+    status: Status
+    failure: Failure | None = None
+    feedback: str = ""
+
+
+class LookStarted(Record):
+    """Written before any sealed score is seen, so that breaking off buys no second chance."""
+
+    type: Literal["look_started"] = "look_started"
+    look: int
+    head: int
+
+
+class Certified(Record):
+    type: Literal["certified"] = "certified"
+    certificate: Certificate
+
+
+class Ablated(Record):
+    """What the head loses when one keep is left out."""
+
+    type: Literal["ablated"] = "ablated"
+    head: int
+    keep: int
+    trial: int
+    seeds: int = 0
+    earned: float | None = None
+    low: float | None = None
+    high: float | None = None
+    feedback: str = ""
+
+
+class Noted(Record):
+    type: Literal["noted"] = "noted"
+    text: str
+    request: str | None = None
+
+
+Event = Annotated[
+    Created
+    | TaskSet
+    | RunStarted
+    | RunEnded
+    | TrialStarted
+    | ModelCalled
+    | Proposed
+    | Submitted
+    | Preflown
+    | Evaluated
+    | Won
+    | Decided
+    | LookStarted
+    | Certified
+    | Ablated
+    | Noted,
+    Field(discriminator="type"),
+]

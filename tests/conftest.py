@@ -1,0 +1,17 @@
+import os
+
+import pytest
+
+pytest_plugins = ["tests.support.sandboxes"]
+
+# No test may reach the developer's own model server, Prefect server or campaigns.
+for name in list(os.environ):
+    if name.startswith(("OPENAI_", "PREFECT_", "TRIALFORGE_")):
+        del os.environ[name]
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("TRIALFORGE_HOME", str(folder))
+    return folder
