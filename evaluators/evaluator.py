@@ -1,0 +1,203 @@
+"""Measures a candidate: run, predict and score, each in a fresh sandbox."""
+
+import shutil
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from trialforge.errors import Cancelled, HarnessFault
+from trialforge.evaluators import failures, scores
+from trialforge.evaluators.digests import Digests
+from trialforge.evaluators.handover import Refused, freeze, remove_tree, survey
+from trialforge.evaluators.held_out import declared_paths
+from trialforge.evaluators.stages import Jobs, Request, code_size, copy_code
+from trialforge.lineage.artifacts import ArtifactStore
+from trialforge.records import Evidence, Failure, Measurement, Split
+from trialforge.sandbox.protocol import Job, Outcome, Sandbox
+from trialforge.task import Task
+
+FULL_DISK_BYTES = 16 * 10**6
+"""With less than this free, a stage that died is taken to have died of it."""
+
+
+class _Failed(Exception):
+    """Skips the remaining stages."""
+
+    def __init__(self, failure: Failure) -> None:
+        self.failure = failure
+
+
+@dataclass
+class _Attempt:
+    """What one evaluation has gathered so far."""
+
+    request: Request
+    folder: Path
+    cancel: threading.Event
+    jobs: dict[str, Job] = field(default_factory=dict)
+    outcomes: dict[str, Outcome] = field(default_factory=dict)
+    metrics: dict[str, float] = field(default_factory=dict)
+    feedback: str = ""
+    artifact: str | None = None
+    failure: Failure | None = None
+
+
+class Evaluator:
+    """Safe to call from many threads. A candidate's failure is returned; a `HarnessFault` is raised.
+
+    `held_out` adds to the paths that the task file names, for masking inside a stage's data.
+    """
+
+    def __init__(
+        self,
+        task: Task,
+        sandbox: Sandbox,
+        scratch: Path,
+        digests: Digests,
+        store: ArtifactStore,
+        slots: int,
+        held_out: tuple[Path, ...] = (),
+    ) -> None:
+        self._task = task
+        self._sandbox = sandbox
+        self._scratch = scratch.absolute()
+        self._digests = digests
+        self._store = store
+        self._jobs = Jobs(task, slots, tuple(dict.fromkeys((*declared_paths(task), *held_out))))
+
+    def measure(
+        self,
+        code: Path,
+        *,
+        seed: int,
+        split: Split = "dev",
+        gpus: tuple[str, ...] = (),
+        cancel: threading.Event,
+        proxy: bool = False,
+    ) -> Measurement:
+        """Score the code on one seed. With `proxy`, the task's proxy stage stands in for `run`."""
+        training = "proxy" if proxy else "run"
+        with self._attempt(Request(code, seed, split, gpus), cancel) as attempt:
+            attempt.metrics["run_seconds"] = self._run(attempt, training).seconds
+            output = artifact = self._hand_over(attempt, training)
+            if self._task.stages.predict:
+                self._run(attempt, "predict", TRIAL_ARTIFACTS=artifact)
+                output = self._hand_over(attempt, "predict")
+            reading = self._score(attempt, training, output)
+            attempt.metrics = reading.numbers | attempt.metrics
+            attempt.feedback = reading.feedback
+            if not proxy:
+                attempt.artifact = self._store.put(artifact)
+        return self._measurement(attempt, scored=attempt.failure is None)
+
+    def smoke(
+        self, code: Path, *, seed: int, gpus: tuple[str, ...] = (), cancel: threading.Event
+    ) -> Measurement:
+        """Run the smoke stage, if the task has one. There is never a score."""
+        if self._task.stages.smoke is None:
+            return Measurement()
+        with self._attempt(Request(code, seed, gpus=gpus), cancel) as attempt:
+            self._run(attempt, "smoke")
+        return self._measurement(attempt, scored=False)
+
+    def check(self, code: Path, *, cancel: threading.Event) -> Failure | None:
+        """Run the task's own check of the code, if it has one."""
+        if self._task.rules.check is None:
+            return None
+        with self._attempt(Request(code, seed=0), cancel) as attempt:
+            copy_code(code, attempt.folder / "candidate")
+            self._run(attempt, "check", TRIAL_CANDIDATE=attempt.folder / "candidate")
+        return attempt.failure
+
+    @contextmanager
+    def _attempt(self, request: Request, cancel: threading.Event) -> Iterator[_Attempt]:
+        """A scratch folder for the block. A failure ends the block, and is left in the attempt."""
+        try:
+            self._scratch.mkdir(parents=True, exist_ok=True)
+            attempt = _Attempt(request, Path(tempfile.mkdtemp(prefix="run-", dir=self._scratch)), cancel)
+            try:
+                yield attempt
+            except _Failed as failed:
+                attempt.failure = failed.failure
+            finally:
+                remove_tree(attempt.folder)
+        except OSError as error:
+            raise HarnessFault(f"The evaluator cannot work in {self._scratch}: {error}") from error
+
+    def _run(self, attempt: _Attempt, stage: str, **handed: Path) -> Outcome:
+        if attempt.cancel.is_set():
+            raise Cancelled
+        if stage == "proxy" and self._task.stages.proxy is None:
+            raise HarnessFault("The task has no proxy stage to run.")
+        job = attempt.jobs[stage] = self._jobs.lay_out(stage, attempt.request, attempt.folder / stage, handed)
+        outcome = attempt.outcomes[stage] = self._sandbox.run(job, attempt.cancel)
+        if stage == "score" and (rejection := scores.rejection(outcome)):
+            raise _Failed(rejection)
+        if outcome.succeeded:
+            return outcome
+        if outcome.ending == "exited" and shutil.disk_usage(attempt.folder).free < FULL_DISK_BYTES:
+            raise HarnessFault(f"The disk of {self._scratch} filled up during `{stage}`; free some space.")
+        raise _Failed(failures.stage_failure(stage, outcome, job.caps, attempt.request.code))
+
+    def _hand_over(self, attempt: _Attempt, stage: str) -> Path:
+        """Count what a stage left, and freeze it for the next."""
+        job, limits = attempt.jobs[stage], self._task.limits
+        try:
+            listing = survey(job.output)
+        except Refused as refusal:
+            raise _Failed(failures.refused_output(stage, refusal)) from None
+        if stage != "predict":
+            code = code_size(attempt.request.code) if limits.count_code else 0
+            size = attempt.metrics["artifact_bytes"] = listing.size + code
+            if size > limits.artifact_size:
+                what = f"The artifact, with {code:,} bytes of code," if code else "The artifact"
+                raise _Failed(failures.too_large(stage, what, size, limits.artifact_size))
+        if listing.size > job.caps.disk:
+            raise _Failed(failures.too_large(stage, f"What `{stage}` wrote", listing.size, job.caps.disk))
+        frozen = attempt.folder / f"from-{stage}"
+        freeze(listing, frozen)
+        remove_tree(attempt.folder / stage)
+        return frozen
+
+    def _score(self, attempt: _Attempt, training: str, output: Path) -> scores.Reading:
+        if (pattern := self._task.stages.score.pattern) is not None:
+            reading = scores.read_pattern(self._task, pattern, attempt.outcomes[training])
+        else:
+            reading = scores.read_report(self._task, self._run(attempt, "score", TRIAL_ARTIFACTS=output))
+        if isinstance(reading, Failure):
+            raise _Failed(reading)
+        return reading
+
+    def _measurement(self, attempt: _Attempt, *, scored: bool) -> Measurement:
+        logs = {stage: failures.log_tail(outcome) for stage, outcome in attempt.outcomes.items()}
+        held_out = [f"[{stage}]\n{logs.pop(stage)}" for stage in failures.SEES_HELD_OUT if logs.get(stage)]
+        peaks = [outcome.peak_memory for stage, outcome in attempt.outcomes.items() if stage != "score"]
+        return Measurement(
+            score=attempt.metrics[self._task.metric.name] if scored else None,
+            failure=attempt.failure,
+            metrics=attempt.metrics,
+            feedback=attempt.feedback,
+            stage_seconds={stage: outcome.seconds for stage, outcome in attempt.outcomes.items()},
+            peak_memory=max(filter(None, peaks), default=None),
+            log_tail="\n".join(filter(None, logs.values())),
+            held_out_log_tail="\n".join(held_out),
+            evidence=self._evidence(attempt),
+        )
+
+    def _evidence(self, attempt: _Attempt) -> Evidence:
+        files, jobs = self._task.stages.score.files, attempt.jobs
+        data = {stage: job.inputs["TRIAL_DATA"] for stage, job in jobs.items() if "TRIAL_DATA" in job.inputs}
+        try:
+            return Evidence(
+                sandbox=self._sandbox.name,
+                image=self._sandbox.image,
+                evaluator=self._digests.of(files) if files else None,
+                data={stage: self._digests.of(path) for stage, path in data.items()},
+                limits={stage: asdict(job.caps) | {"gpus": len(job.gpus)} for stage, job in jobs.items()},
+                artifact=attempt.artifact,
+            )
+        except OSError as error:
+            raise HarnessFault(f"The evaluator cannot read the task's files: {error}") from error

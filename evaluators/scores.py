@@ -1,0 +1,97 @@
+"""From what a scorer printed to numbers that can be trusted to be numbers."""
+
+import json
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from jsonschema import Draft202012Validator
+
+from trialforge.records import Failure
+from trialforge.sandbox.protocol import Outcome
+from trialforge.task import Task
+from trialforge.text import one_line, printable
+
+HARNESS_NUMBERS = ("run_seconds", "artifact_bytes")
+LARGEST = 1e100
+"""Means and variances of larger numbers overflow."""
+_MOST_NUMBERS = 200
+_FEEDBACK_CHARACTERS = 2000
+_NUMBER = Draft202012Validator({"type": "number", "minimum": -LARGEST, "maximum": LARGEST})
+_REPORT = Draft202012Validator({"type": "object", "properties": {"feedback": {"type": ["string", "null"]}}})
+
+
+@dataclass(frozen=True)
+class Reading:
+    numbers: dict[str, float]
+    feedback: str = ""
+
+
+def rejection(outcome: Outcome) -> Failure | None:
+    """The scorer's own refusal, which stands whatever status it then exits with."""
+    report = _last_line(outcome.stdout)
+    if outcome.ending != "exited" or not isinstance(report, dict) or not report.get("invalid"):
+        return None
+    reason = report["invalid"] if isinstance(report["invalid"], str) else "it gave no reason"
+    return _invalid(f"The scorer rejected the output: {printable(reason[:_FEEDBACK_CHARACTERS])}")
+
+
+def read_report(task: Task, outcome: Outcome) -> Reading | Failure:
+    """The JSON object on the scorer's last line. A line that is none may hold answers, so is not quoted."""
+    report = _last_line(outcome.stdout)
+    if not isinstance(report, dict):
+        return _invalid("The scorer's last line is not a JSON object.", crashed=True)
+    if not _REPORT.is_valid(report):
+        return _invalid("The scorer's `feedback` is not text.", crashed=True)
+    feedback = printable((report.pop("feedback", None) or "")[:_FEEDBACK_CHARACTERS])
+    return _reading(task, report, "The scorer", feedback)
+
+
+def read_pattern(task: Task, pattern: str, outcome: Outcome) -> Reading | Failure:
+    """The last match on standard output, or failing that on standard error, where `logging` writes."""
+    search = re.compile(pattern, re.MULTILINE).findall
+    matches = search(outcome.stdout) or search(outcome.stderr)
+    if not matches:
+        return _invalid(f"Nothing that `run` printed matches the score's pattern: {pattern}")
+    try:
+        value = float(matches[-1].rstrip(",;."))
+    except ValueError:
+        return _invalid(f"The score's pattern found {one_line(matches[-1], 60)!r}, which is not a number.")
+    return _reading(task, {task.metric.name: value if value == value else "NaN"}, "The recipe")
+
+
+def _last_line(stdout: str) -> Any:
+    try:
+        # NaN would pass every bound of a schema, so it is kept as text.
+        return json.loads(stdout.rstrip().rpartition("\n")[2], parse_int=float, parse_constant=str)
+    except (ValueError, RecursionError):
+        return None
+
+
+def _reading(task: Task, report: dict[str, Any], who: str, feedback: str = "") -> Reading | Failure:
+    needed = [name for name in (task.metric.name, *task.gates) if name not in HARNESS_NUMBERS]
+    usable = [name for name in report if _is_number(report[name]) and name not in HARNESS_NUMBERS]
+    for name in needed:
+        if name not in report:
+            printed = one_line(", ".join(usable), 400) or "none"
+            return _invalid(f"{who} printed no number named `{name}`. The numbers it printed: {printed}.")
+        if name not in usable:
+            return _invalid(f"{who} gave {_describe(report[name])} for `{name}`, which is no finite number.")
+    numbers = {one_line(name, 100): report[name] for name in usable[:_MOST_NUMBERS]}
+    return Reading(numbers | {name: report[name] for name in needed}, feedback)
+
+
+def _is_number(value: object) -> bool:
+    return not isinstance(value, list | dict) and _NUMBER.is_valid(value)  # type: ignore[arg-type]
+
+
+def _describe(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:g} (the largest size is {LARGEST:g})"
+    if value in ("NaN", "Infinity", "-Infinity"):
+        return str(value)
+    return {str: "text", list: "a list", dict: "an object"}.get(type(value)) or json.dumps(value)
+
+
+def _invalid(feedback: str, *, crashed: bool = False) -> Failure:
+    return Failure(label="invalid_output", stage="score", feedback=feedback, scorer_crashed=crashed)

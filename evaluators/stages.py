@@ -1,0 +1,112 @@
+"""What each stage is given: its folders, its variables and its limits."""
+
+import os
+import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from trialforge.errors import HarnessFault
+from trialforge.evaluators.digests import NOT_CONTENT
+from trialforge.evaluators.held_out import nested_in
+from trialforge.records import Split
+from trialforge.sandbox.protocol import Caps, Job
+from trialforge.task import ScoreStage, Stage, Task
+
+
+@dataclass(frozen=True)
+class Request:
+    """One run of one candidate."""
+
+    code: Path
+    seed: int
+    split: Split = "dev"
+    gpus: tuple[str, ...] = ()
+
+
+def caps_for(stage: Stage | ScoreStage, slots: int) -> Caps:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    memory = psutil.virtual_memory().total
+    return Caps(
+        seconds=stage.timeout,
+        memory=min(stage.memory or memory * 3 // 4, memory),
+        cpus=min(stage.cpus or max(cores / slots, 0.01), cores),
+        processes=stage.processes,
+        disk=stage.disk,
+        output=stage.output,
+        shm=stage.shm,
+    )
+
+
+@dataclass(frozen=True)
+class Jobs:
+    """Lays out each stage of a task as a job for a sandbox."""
+
+    task: Task
+    slots: int
+    held_out: tuple[Path, ...]
+
+    def data(self, name: str, split: Split) -> Path | None:
+        if name == "check":
+            return None
+        own = self.task.stages.named()[name].data_for(split)
+        return own or (self.task.stages.run.data_for(split) if name in ("smoke", "proxy") else None)
+
+    def lay_out(self, name: str, request: Request, folder: Path, handed: Mapping[str, Path]) -> Job:
+        """Fill `folder` for the stage. The task's `check` runs like its scorer, without the data."""
+        task, trusted = self.task, name in ("score", "check")
+        stage = task.stages.score if trusted else task.stages.named()[name]
+        command = task.rules.check if name == "check" else stage.command
+        devices = 0 if name == "check" else stage.gpus
+        if command is None:
+            raise HarnessFault(f"The task has no {name} command to run.")
+        if len(request.gpus) < devices:
+            raise HarnessFault(f"The {name} stage needs {devices} GPUs and was given {len(request.gpus)}.")
+
+        workdir, output = folder / "work", folder / "output"
+        output.mkdir(parents=True)
+        if trusted:
+            _copy_evaluator(task.stages.score.files, workdir)
+        else:
+            copy_code(request.code, workdir)
+        env = {"TRIAL_SEED": str(request.seed), "TRIAL_TIME_LIMIT": str(stage.timeout).removesuffix(".0")}
+        data = self.data(name, request.split)
+        return Job(
+            command=command,
+            workdir=workdir,
+            output=output,
+            caps=caps_for(stage, self.slots),
+            inputs={**handed, "TRIAL_DATA": data} if data else handed,
+            hidden_in_inputs=nested_in(data, self.held_out) if data and not trusted else (),
+            mounts=() if trusted else task.mounts,
+            env=env | ({"TRIAL_SPLIT": request.split} if trusted else task.env),
+            gpus=request.gpus[:devices],
+        )
+
+
+def copy_code(code: Path, dest: Path) -> None:
+    """Links stay links, so that they are followed inside the sandbox or not at all."""
+    shutil.copytree(code, dest, symlinks=True)
+    _open_up(dest)
+
+
+def code_size(code: Path) -> int:
+    return sum(path.lstat().st_size for path in code.rglob("*") if path.is_symlink() or not path.is_dir())
+
+
+def _copy_evaluator(files: Path | None, dest: Path) -> None:
+    dest.mkdir()
+    if files is not None and files.is_dir():
+        shutil.copytree(files, dest, ignore=shutil.ignore_patterns(*NOT_CONTENT), dirs_exist_ok=True)
+    elif files is not None:
+        shutil.copy(files, dest)
+    _open_up(dest)
+
+
+def _open_up(copy: Path) -> None:
+    """The original may be read-only or private; the copy is the stage's to use."""
+    for path in (copy, *copy.rglob("*")):
+        if not path.is_symlink():
+            path.chmod(0o755 if path.is_dir() or path.stat().st_mode & 0o100 else 0o644)
