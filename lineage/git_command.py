@@ -1,0 +1,77 @@
+"""Runs git through GitPython, out of reach of hooks and of the caller's GIT_* variables."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from trialforge.errors import BadInput, HarnessFault
+
+EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
+_SETTINGS = (
+    f"core.hooksPath={os.devnull}",
+    f"core.attributesFile={os.devnull}",
+    f"attr.tree={EMPTY_TREE}",
+    "core.fsmonitor=false",
+    "core.quotePath=false",
+    "gc.auto=0",
+)
+_VARIABLES = {"LC_ALL": "C", "GIT_ATTR_NOSYSTEM": "1", "GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1"}
+
+
+class GitFailed(HarnessFault):
+    def __init__(self, command: str, status: int, said: str) -> None:
+        super().__init__(f"git {command} ended with status {status}: {said[:2000]}")
+        self.status = status
+        self.said = said
+
+
+@contextmanager
+def as_harness_fault(doing: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise HarnessFault(f"Could not {doing}: {error}") from error
+
+
+def run_git(
+    folder: Path,
+    *arguments: str,
+    stdin: bytes = b"",
+    variables: Mapping[str, str] | None = None,
+    as_user: bool = False,
+) -> bytes:
+    """What git prints. `as_user` reads the user's own config, which says whose repositories they trust."""
+    program = shutil.which("git")
+    if program is None:
+        raise BadInput("git is not on the PATH. Install it: a campaign keeps its code in a git repository.")
+    import git  # importing it runs git
+
+    environment = {"PATH": os.environ.get("PATH", os.defpath), **_VARIABLES, **(variables or {})}
+    if as_user:
+        environment |= {name: os.environ[name] for name in ("HOME", "XDG_CONFIG_HOME") if name in os.environ}
+    else:
+        environment["GIT_CONFIG_NOSYSTEM"] = "1"
+    # GitPython can add to the environment, but not take from it.
+    command = ["env", "-i", *(f"{name}={value}" for name, value in environment.items()), program]
+    command += [word for setting in _SETTINGS for word in ("-c", setting)]
+    with as_harness_fault("run git"), tempfile.TemporaryFile() as source:
+        source.write(stdin)
+        source.seek(0)
+        try:
+            status, printed, said = git.Git().execute(  # type: ignore[call-overload]
+                [*command, "-C", str(folder), *arguments],
+                istream=source,
+                with_extended_output=True,
+                with_exceptions=False,
+                stdout_as_string=False,
+                strip_newline_in_stdout=False,
+                start_new_session=True,  # a Ctrl-C is the campaign's to handle
+            )
+        except git.GitError as error:
+            raise HarnessFault(f"Could not run git: {error}") from error
+    if status != 0:
+        raise GitFailed(arguments[0], status, f"{said}\n{printed[:100_000].decode(errors='replace')}".strip())
+    return bytes(printed)
