@@ -1,0 +1,86 @@
+"""Where things lie in the state folder. `sql` imports this, so it stays light."""
+
+import difflib
+import os
+import re
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from trialforge.errors import BadInput
+
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
+
+
+def find_home(given: str | Path | None = None) -> Path:
+    if chosen := given or os.environ.get("TRIALFORGE_HOME"):
+        home = Path(chosen).expanduser().resolve()
+        if home.exists() and not home.is_dir():
+            raise BadInput(f"The state folder {home} is a file; set TRIALFORGE_HOME to a folder")
+        return home
+    usual = "Library/Application Support" if sys.platform == "darwin" else ".local/share"
+    return (Path(os.environ.get("XDG_DATA_HOME") or Path.home() / usual) / "trialforge").resolve()
+
+
+def database_path(home: Path) -> Path:
+    return home / "lineage.duckdb"
+
+
+@dataclass(frozen=True)
+class CampaignFolder:
+    home: Path
+    name: str
+
+    def __post_init__(self) -> None:
+        if not _NAME.fullmatch(self.name):
+            raise BadInput(
+                f"{self.name!r} cannot name a campaign; use up to 64 letters, digits, '.', '_' or '-'"
+            )
+
+    @property
+    def path(self) -> Path:
+        return self.home / "campaigns" / self.name
+
+    @property
+    def journal(self) -> Path:
+        return self.path / "journal.jsonl"
+
+    @property
+    def lock(self) -> Path:
+        return self.path / "lock"
+
+    @property
+    def repository(self) -> Path:
+        return self.path / "recipe.git"
+
+    @property
+    def artifacts(self) -> Path:
+        return self.path / "artifacts"
+
+    @property
+    def requests(self) -> Path:
+        return self.path / "requests"
+
+    @property
+    def rows(self) -> Path:
+        return self.path / "rows"
+
+    @property
+    def scratch(self) -> Path:
+        return self.path / "scratch"
+
+
+def all_campaigns(home: Path) -> list[CampaignFolder]:
+    names = sorted(path.parent.name for path in home.glob("campaigns/*/journal.jsonl") if path.stat().st_size)
+    return [CampaignFolder(home, name) for name in names if _NAME.fullmatch(name)]
+
+
+def existing_campaign(home: Path, name: str) -> CampaignFolder:
+    known = {folder.name: folder for folder in all_campaigns(home)}
+    if name in known:
+        return known[name]
+    if nearest := difflib.get_close_matches(name, known, n=1):
+        cure = f"Did you mean {nearest[0]}?"
+    else:
+        cure = f"It has: {', '.join(known)}" if known else "Start one with `trialforge run TASK`."
+    raise BadInput(f"There is no campaign {name!r} in {home}. {cure}")

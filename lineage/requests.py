@@ -1,0 +1,37 @@
+"""What other commands ask of the process that holds a campaign's lock."""
+
+import time
+import uuid
+from typing import Literal
+
+from trialforge.files import write_whole
+from trialforge.lineage.home import CampaignFolder
+from trialforge.records import Record
+
+
+class Request(Record):
+    kind: Literal["stop", "note", "trial"]
+    text: str = ""
+    """The note, or the trial's hypothesis."""
+    diff: str = ""
+
+
+def leave_request(folder: CampaignFolder, request: Request) -> str:
+    name = f"{time.time_ns()}-{uuid.uuid4().hex[:8]}"
+    write_whole(folder.requests / f"{name}.json", request.model_dump_json())
+    return name
+
+
+def waiting_requests(folder: CampaignFolder) -> dict[str, Request]:
+    """Oldest first, by name."""
+    waiting = {}
+    for path in sorted(folder.requests.glob("*.json")):
+        try:
+            waiting[path.stem] = Request.model_validate_json(path.read_bytes())
+        except FileNotFoundError:
+            continue  # its sender took it back
+    return waiting
+
+
+def drop_request(folder: CampaignFolder, name: str) -> None:
+    (folder.requests / f"{name}.json").unlink(missing_ok=True)

@@ -1,0 +1,107 @@
+"""A campaign's state as the rows of schema.sql."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from trialforge.records import Evaluation, Trial
+from trialforge.state import State
+
+Row = dict[str, Any]
+
+
+def rows_of(state: State, *, held: bool) -> dict[str, list[Row]]:
+    """Every table but `model_calls`, whose prompts are too many to keep in memory."""
+    self_reported = bool(state.task and state.task.self_reported)
+    runs = [*(run for trial in state.trials for run in trial.evaluations), *state.side_runs]
+    runs.sort(key=lambda run: run.finished_at)
+    tables = {
+        "campaigns": [campaign_row(state, held=held)],
+        "trials": [row | {"self_reported": self_reported} for row in _trial_rows(state)],
+        "evaluations": [evaluation_row(run) | {"self_reported": self_reported} for run in runs],
+        "certificates": [certificate.model_dump() for certificate in state.certificates],
+        "ablations": [ablation.model_dump(exclude={"type"}) for ablation in state.ablations],
+        "notes": [{"note": number, "text": text} for number, text in enumerate(state.notes, start=1)],
+    }
+    return {name: [{"campaign": state.name} | row for row in rows] for name, rows in tables.items()}
+
+
+def campaign_row(state: State, *, held: bool) -> Row:
+    task, standing = state.task, state.standing(held=held)
+    baseline, head = (state.baseline, state.head) if state.chain else (None, None)
+    return {
+        "campaign": state.name,
+        "task": task and task.name,
+        "goal": task and task.goal,
+        "metric": task and task.metric,
+        "direction": task and task.direction,
+        "state": standing,
+        "reason": state.ended.reason if state.ended and state.ended.end == standing else None,
+        "self_reported": bool(task and task.self_reported),
+        "baseline": baseline and baseline.number,
+        "head": head and head.number,
+        "baseline_score": baseline and baseline.score,
+        "head_score": head and head.score,
+        "noise": state.noise,
+        "proposals": state.spent.trials,
+        "wall_seconds": state.spent.time,
+        "evaluator_seconds": state.spent.evaluator_time,
+        "cost_usd": None if state.unpriced_calls else state.spent.cost,
+        "created_at": state.created_at,
+        "updated_at": state.updated_at,
+    }
+
+
+def _trial_rows(state: State) -> Iterator[Row]:
+    baseline = 0
+    for trial in state.trials:
+        baseline = trial.number if trial.kind == "baseline" else baseline
+        yield trial_row(state, trial) | {"baseline": baseline}
+
+
+def trial_row(state: State, trial: Trial) -> Row:
+    score, against = trial.score, None if trial.base is None else state.trials[trial.base].score
+    failure = trial.failure if trial.status == "failed" else None
+    return {
+        "trial": trial.number,
+        "kind": trial.kind,
+        "parent": trial.parent,
+        "base": trial.base,
+        "merged_from": trial.merged_from,
+        "merged_into": state.merged_into.get(trial.number),
+        "specialist": trial.specialist,
+        "reason": trial.reason or None,
+        "hypothesis": trial.proposal and trial.proposal.hypothesis,
+        "expected_change": trial.proposal and trial.proposal.expected_change,
+        "diff": trial.diff or None,
+        "score": score,
+        "gain": None if score is None or against is None else state.sign * (score - against) + 0.0,
+        "runs": len(trial.scores),
+        "status": trial.status,
+        "failure_label": failure and failure.label,
+        "feedback": failure.feedback if failure else trial.feedback or None,
+        "commit": trial.commit,
+        "started_at": trial.started_at,
+        "finished_at": trial.finished_at,
+    }
+
+
+def evaluation_row(run: Evaluation) -> Row:
+    return {
+        "trial": run.trial,
+        "purpose": run.purpose,
+        "seed": run.seed,
+        "split": run.split,
+        "score": run.score,
+        "failure_label": run.failure and run.failure.label,
+        "feedback": run.failure.feedback if run.failure else run.feedback or None,
+        "metrics": run.metrics,
+        "run_seconds": run.metrics.get("run_seconds", run.stage_seconds.get("run")),
+        "evaluator_seconds": run.seconds,
+        "peak_memory": run.peak_memory,
+        "commit": run.commit,
+        "evidence": run.evidence and run.evidence.model_dump(),
+        "log_tail": run.log_tail,
+        "held_out_log_tail": run.held_out_log_tail,
+        "started_at": run.started_at,
+        "finished_at": run.finished_at,
+    }

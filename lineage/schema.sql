@@ -1,0 +1,122 @@
+-- The lineage's format. Users' queries name these columns: add to them, and rename or remove none.
+-- A comment after a name becomes that table's or column's comment in the database and in docs/lineage.md.
+
+CREATE TABLE campaigns (            -- One row per campaign.
+    campaign VARCHAR,               -- Its name.
+    task VARCHAR,                   -- The task's name.
+    goal VARCHAR,                   -- The task's goal.
+    metric VARCHAR,                 -- The number that is improved.
+    direction VARCHAR,              -- minimize or maximize.
+    state VARCHAR,                  -- running, interrupted, or the name of its end.
+    reason VARCHAR,                 -- Why it ended.
+    self_reported BOOLEAN,          -- Whether its scores are the candidates' own numbers.
+    baseline INTEGER,               -- The current baseline's trial.
+    head INTEGER,                   -- The best recipe so far, as a trial.
+    baseline_score DOUBLE,          -- On the dev split.
+    head_score DOUBLE,              -- The best seen on the dev split. Only a certificate is a claim.
+    noise DOUBLE,                   -- The metric's standard deviation over seeds, stated or measured.
+    proposals INTEGER,              -- Over its life.
+    wall_seconds DOUBLE,            -- Over its life, without downtime.
+    evaluator_seconds DOUBLE,       -- Time in sandboxes, smoke runs included.
+    cost_usd DOUBLE,                -- Model spend; NULL when a call's price is unknown.
+    created_at TIMESTAMP,           -- In UTC, like every time here.
+    updated_at TIMESTAMP            -- Its latest event.
+);
+
+CREATE TABLE trials (               -- One row per trial; the baseline is trial 0.
+    campaign VARCHAR,               -- Its campaign.
+    trial INTEGER,                  -- Its number.
+    kind VARCHAR,                   -- baseline, proposal, merge or ablation.
+    parent INTEGER,                 -- The trial whose code it edits.
+    base INTEGER,                   -- The head that it was judged against.
+    baseline INTEGER,               -- The baseline that it descends from. Compare scores only under one.
+    merged_from INTEGER,            -- For a merge: the winner that it brings onto the head.
+    merged_into INTEGER,            -- For a winner whose base was no longer the head: its merge.
+    specialist VARCHAR,             -- Who proposed it.
+    reason VARCHAR,                 -- Why it was started.
+    hypothesis VARCHAR,             -- What its specialist expected, and why.
+    expected_change DOUBLE,         -- The change of score that its specialist predicted.
+    diff VARCHAR,                   -- Against its parent.
+    score DOUBLE,                   -- The mean of its search and repeat evaluations; NULL on failure.
+    gain DOUBLE,                    -- Its score against its base's; positive is better.
+    runs INTEGER,                   -- How many evaluations are in its score.
+    self_reported BOOLEAN,          -- Whether the score is the candidate's own number.
+    status VARCHAR,                 -- baseline, pending, keep, discard or failed.
+    failure_label VARCHAR,          -- Why it failed.
+    feedback VARCHAR,               -- The failure in words, or the reason for the decision.
+    "commit" VARCHAR,               -- In the campaign's recipe.git.
+    started_at TIMESTAMP,           -- When it was asked for.
+    finished_at TIMESTAMP           -- When it was decided.
+);
+
+CREATE TABLE evaluations (          -- One row per run of a trial's code on one seed.
+    campaign VARCHAR,               -- Its campaign.
+    trial INTEGER,                  -- Whose code ran.
+    purpose VARCHAR,                -- search, repeat, proxy, certificate, replay or ablation.
+    seed BIGINT,                    -- TRIAL_SEED.
+    split VARCHAR,                  -- dev, or the sealed test.
+    score DOUBLE,                   -- NULL on failure.
+    self_reported BOOLEAN,          -- Whether the score is the candidate's own number.
+    failure_label VARCHAR,          -- Why it failed. Gates are judged on the mean, so see trials for those.
+    feedback VARCHAR,               -- The failure in words, or the scorer's own.
+    metrics JSON,                   -- All the scorer's numbers, run_seconds and artifact_bytes.
+    run_seconds DOUBLE,             -- The run stage, timed from outside.
+    evaluator_seconds DOUBLE,       -- All its stages.
+    peak_memory BIGINT,             -- In bytes, where the sandbox can see it.
+    "commit" VARCHAR,               -- The code that ran.
+    evidence JSON,                  -- The sandbox, the image, the limits and the digests.
+    log_tail VARCHAR,               -- The end of what run printed.
+    held_out_log_tail VARCHAR,      -- The end of what predict and score printed. No specialist sees it.
+    started_at TIMESTAMP,           -- When it got its slot.
+    finished_at TIMESTAMP           -- When it gave its slot back.
+);
+
+CREATE TABLE certificates (         -- One row per comparison of head and baseline on fresh seeds.
+    campaign VARCHAR,               -- Its campaign.
+    head INTEGER,                   -- The trial that it is about.
+    baseline INTEGER,               -- The trial that it is compared with.
+    look INTEGER,                   -- Counts the campaign's certificates; each is stricter than the last.
+    split VARCHAR,                  -- test where the task has sealed data, else dev.
+    seeds INTEGER,                  -- For each of the two.
+    gain DOUBLE,                    -- In the metric's units; positive is better.
+    low DOUBLE,                     -- The interval's lower end.
+    high DOUBLE,                    -- The interval's upper end.
+    confidence DOUBLE,              -- How often such an interval holds the true gain.
+    verdict VARCHAR,                -- improved, not_shown or self_reported.
+    baseline_score DOUBLE,          -- The baseline's mean on those seeds.
+    head_score DOUBLE,              -- The head's mean on those seeds.
+    baseline_seconds DOUBLE,        -- The baseline's mean run time.
+    head_seconds DOUBLE,            -- The head's mean run time.
+    notes VARCHAR[]                 -- What qualifies the verdict.
+);
+
+CREATE TABLE ablations (            -- One row per keep left out of a head.
+    campaign VARCHAR,               -- Its campaign.
+    head INTEGER,                   -- The head that was taken apart.
+    keep INTEGER,                   -- The keep that was left out.
+    trial INTEGER,                  -- The head without it.
+    seeds INTEGER,                  -- For each of the two.
+    earned DOUBLE,                  -- What the head loses without it; NULL where it cannot be left out.
+    low DOUBLE,                     -- The lower end of the 95% interval.
+    high DOUBLE,                    -- The upper end.
+    feedback VARCHAR                -- Why it could not be measured.
+);
+
+CREATE TABLE notes (                -- One row per note from the user.
+    campaign VARCHAR,               -- Its campaign.
+    note INTEGER,                   -- Its number.
+    text VARCHAR                    -- What later briefs say.
+);
+
+CREATE TABLE model_calls (          -- One row per answered request to a model.
+    campaign VARCHAR,               -- Its campaign.
+    trial INTEGER,                  -- The proposal that it served.
+    model VARCHAR,                  -- Its name.
+    input_tokens BIGINT,            -- As the server counts them.
+    output_tokens BIGINT,           -- As the server counts them.
+    cost_usd DOUBLE,                -- NULL where the price is unknown.
+    prompt VARCHAR,                 -- What was sent.
+    reply VARCHAR,                  -- What came back.
+    seconds DOUBLE,                 -- How long it took.
+    finished_at TIMESTAMP           -- When it was answered.
+);

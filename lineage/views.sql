@@ -1,0 +1,83 @@
+-- Views over the tables of schema.sql, commented in the same way.
+
+CREATE VIEW ancestry AS                     -- One row per trial and ancestor, along `parent`.
+WITH RECURSIVE line(campaign, trial, ancestor, depth) AS (
+    SELECT campaign, trial, trial, 0 FROM trials
+    UNION ALL
+    SELECT line.campaign, line.trial, trials.parent, line.depth + 1
+    FROM line JOIN trials ON trials.campaign = line.campaign AND trials.trial = line.ancestor
+    WHERE trials.parent < trials.trial
+)
+SELECT
+    campaign,                               -- Its campaign.
+    trial,                                  -- The descendant.
+    ancestor,                               -- The trial itself, its parent, and so on to the baseline.
+    depth                                   -- 0 for itself, 1 for its parent.
+FROM line;
+
+CREATE VIEW leaderboard AS                  -- The scored trials under the current baseline, best first.
+SELECT
+    t.campaign AS campaign,                 -- Its campaign.
+    rank() OVER (PARTITION BY t.campaign ORDER BY if(c.direction = 'maximize', -t.score, t.score))
+        AS rank,                            -- 1 is the best seen, which may be a lucky draw.
+    t.trial AS trial,                       -- Its number.
+    t.score AS score,                       -- On the dev split.
+    t.runs AS runs,                         -- How many evaluations are in its score.
+    t.status AS status,                     -- baseline, keep or discard.
+    t.trial = c.head AS is_head,            -- Whether it is the head.
+    t.self_reported AS self_reported,       -- Whether the score is the candidate's own number.
+    t.specialist AS specialist,             -- Who proposed it.
+    t.hypothesis AS hypothesis              -- What it tried.
+FROM trials t JOIN campaigns c ON c.campaign = t.campaign AND c.baseline = t.baseline
+WHERE t.score IS NOT NULL AND t.status <> 'pending'
+ORDER BY t.campaign, rank;
+
+CREATE VIEW specialists AS                  -- One row per specialist: its record.
+SELECT
+    campaign,                               -- Its campaign.
+    specialist,                             -- Its name.
+    count(*) FILTER (kind = 'proposal') AS proposals,       -- What it proposed.
+    count(*) FILTER (status = 'keep') AS keeps,             -- Its edits in the head, merged ones too.
+    count(*) FILTER (status = 'discard' AND merged_into IS NULL) AS discards,  -- Scored, and no better.
+    count(*) FILTER (status = 'failed') AS failures,        -- Those with a failure label.
+    sum(gain) FILTER (status = 'keep') AS kept_gain         -- As seen in the search; not certified.
+FROM trials WHERE specialist IS NOT NULL GROUP BY campaign, specialist;
+
+CREATE VIEW failures AS                     -- One row per failure label.
+SELECT
+    campaign,                               -- Its campaign.
+    failure_label,                          -- The label.
+    count(*) AS trials,                     -- How many have it.
+    max(trial) AS latest_trial,             -- The latest of them.
+    arg_max(feedback, trial) AS latest_feedback             -- What that one was told.
+FROM trials WHERE status = 'failed' GROUP BY campaign, failure_label;
+
+CREATE VIEW costs AS                        -- One row per trial: what it cost.
+WITH measured AS (
+    SELECT campaign, trial, count(*) AS runs, sum(evaluator_seconds) AS seconds FROM evaluations GROUP BY ALL
+), asked AS (
+    SELECT campaign, trial, count(*) AS calls, sum(input_tokens + output_tokens) AS tokens,
+        if(count(cost_usd) = count(*), sum(cost_usd), NULL) AS usd
+    FROM model_calls GROUP BY campaign, trial
+)
+SELECT
+    campaign,                               -- Its campaign.
+    trial,                                  -- Its number.
+    specialist,                             -- Who proposed it.
+    coalesce(measured.runs, 0) AS evaluations,              -- For any purpose.
+    coalesce(measured.seconds, 0) AS evaluator_seconds,     -- Of those evaluations.
+    coalesce(calls, 0) AS model_calls,                      -- Answered requests.
+    coalesce(tokens, 0)::BIGINT AS tokens,                  -- Input and output.
+    if(calls IS NULL, 0, usd) AS cost_usd                   -- NULL when a call's price is unknown.
+FROM trials LEFT JOIN measured USING (campaign, trial) LEFT JOIN asked USING (campaign, trial);
+
+CREATE VIEW proxy_quality AS                -- One row per campaign with a proxy: how well it predicts.
+WITH proxied AS (
+    SELECT campaign, trial, avg(score) AS proxy_score FROM evaluations WHERE purpose = 'proxy' GROUP BY ALL
+)
+SELECT
+    campaign,                               -- Its campaign.
+    count(proxy_score) AS proxied,          -- Trials with a proxy score.
+    count(proxy_score + score) AS compared, -- Those that also have a full score.
+    corr(proxy_score, score) AS correlation -- Between the two scores, over those.
+FROM proxied JOIN trials USING (campaign, trial) GROUP BY campaign;
