@@ -1,0 +1,148 @@
+"""The bubblewrap sandbox: Linux namespaces, with no daemon."""
+
+import itertools
+import os
+import platform
+import re
+import shutil
+import subprocess
+import threading
+from functools import cache
+from pathlib import Path
+
+from trialforge.sandbox.folders import Scratch, User, harness_user, scratch_for
+from trialforge.sandbox.gpus import find_devices
+from trialforge.sandbox.interpreter import Interpreter
+from trialforge.sandbox.local import LocalCommand
+from trialforge.sandbox.owner import MARK_VARIABLE, Owner
+from trialforge.sandbox.protocol import Job, Outcome, SandboxName
+from trialforge.sandbox.usage import reserved_cores
+from trialforge.sandbox.view import (
+    BIN,
+    HOSTNAME,
+    SYSTEM_PATH,
+    WORKDIR,
+    View,
+    build_view,
+    environment,
+    system_links,
+)
+from trialforge.sandbox.watch import gated, process_backstop, supervise
+from trialforge.text import one_line
+
+_SPARE_IDS = range(60706, 61184)  # no account has them, in systemd's map of ids
+_turns = itertools.count(os.getpid() * 31)
+
+
+def bwrap() -> list[str]:
+    """The start of every call."""
+    program = shutil.which("bwrap") or "bwrap"
+    return [
+        program,
+        "--die-with-parent",
+        "--new-session",
+        "--unshare-pid",
+        "--unshare-ipc",
+        "--cap-drop",
+        "ALL",
+    ]
+
+
+def bubblewrap_problem() -> str | None:
+    """Why bubblewrap cannot be used here, with the cure."""
+    if platform.system() != "Linux":
+        return "bubblewrap needs Linux"
+    if not shutil.which("bwrap"):
+        return "bubblewrap is not installed (`sudo apt install bubblewrap`)"
+    words = [*bwrap(), "--unshare-net", "--ro-bind", "/", "/", "--proc", "/proc", "/bin/sh", "-c", ":"]
+    done = subprocess.run(words, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    if done.returncode:
+        said = one_line(done.stderr.decode(errors="replace"), 200)
+        return f"bubblewrap does not work here ({said}); it needs permission to create namespaces"
+    return None
+
+
+@cache
+def _sizes_tmpfs() -> bool:
+    return b"--size" in subprocess.run([bwrap()[0], "--help"], capture_output=True, check=False).stdout
+
+
+def _user() -> User:
+    """Root's jobs take turns among spare ids, so that one's process limit is not another's."""
+    if os.geteuid() != 0:
+        return harness_user()
+    spare = _SPARE_IDS[next(_turns) % len(_SPARE_IDS)]
+    return User(spare, spare)
+
+
+class BubblewrapSandbox:
+    name: SandboxName = "bubblewrap"
+
+    def __init__(self, interpreter: Interpreter, hidden: tuple[Path, ...], owner: Owner) -> None:
+        self.image = str(interpreter)
+        self._interpreter, self._hidden, self._owner = interpreter, hidden, owner
+
+    def run(self, job: Job, cancel: threading.Event) -> Outcome:
+        mark, devices = self._owner.new_mark(), find_devices(job.gpus)
+        with (
+            scratch_for(job, job.workdir.parent / mark, _user()) as scratch,
+            reserved_cores(job.caps.cpus) as cores,
+        ):
+            view = build_view(job, scratch, self._interpreter, self._hidden)
+            env = environment(job, view.places, f"{BIN}:{self._interpreter.executable.parent}:{SYSTEM_PATH}")
+            env["CUDA_VISIBLE_DEVICES"] = devices.visible
+            words = [
+                *bwrap(),
+                "--unshare-net",
+                "--unshare-uts",
+                "--unshare-cgroup-try",
+                "--hostname",
+                HOSTNAME,
+            ]
+            words += _files(job, view, scratch, devices.nodes) + _privileges(job, scratch.user)
+            # The job's variables come last: LD_PRELOAD must not reach a program that is still root.
+            words += ["env", "-i", *(f"{name}={value}" for name, value in env.items())]
+            words += gated(job.command, WORKDIR)
+            outer = {MARK_VARIABLE: mark, "PATH": SYSTEM_PATH}
+            return supervise(
+                lambda: LocalCommand(words, outer, job.workdir, job.caps.memory, cores),
+                job.caps,
+                scratch,
+                cancel,
+            )
+
+
+def _files(job: Job, view: View, scratch: Scratch, nodes: tuple[Path, ...]) -> list[str]:
+    hardware = Path("/sys" if nodes else "/sys/devices/system")
+    words: list[object] = ["--proc", "/proc", "--dev", "/dev"]
+    if _sizes_tmpfs():
+        words += ["--perms", "1777", "--size", job.caps.shm, "--tmpfs", "/dev/shm"]
+    else:
+        words += ["--bind", scratch.shm, "/dev/shm"]
+    for node in nodes:
+        words += ["--dir", node.parent, "--dev-bind", node, node]
+    for link, destination in system_links().items():
+        words += ["--symlink", destination, link]
+    # Parents that bubblewrap makes by itself are closed to other users.
+    targets = [hardware, *(mount.target for mount in view.mounts)]
+    for parent in sorted({parent for path in targets for parent in path.parents} - {Path("/")}):
+        if not any(parent.is_relative_to(path) for path in (*targets, *system_links())):
+            words += ["--dir", parent]
+    words += ["--ro-bind-try", hardware, hardware]
+    for mount in view.mounts:
+        words += ["--bind" if mount.writable else "--ro-bind", mount.source, mount.target]
+    return [*map(str, words), "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/"]
+
+
+def _privileges(job: Job, user: User) -> list[str]:
+    limit = ["prlimit", f"--nproc={process_backstop(job.caps)}", "--core=0"]
+    if user == harness_user():
+        # Before Linux 5.14 the limit would count all of the user's processes, outside the sandbox too.
+        kernel = tuple(map(int, re.findall(r"\d+", platform.release())[:2]))
+        return ["--unshare-user", "--", *(limit if kernel >= (5, 14) else ())]
+    # bubblewrap's own --uid would still be root on the host. So it mounts as root, and setpriv steps down.
+    kept = [word for name in ("SETUID", "SETGID", "SETPCAP") for word in ("--cap-add", f"CAP_{name}")]
+    step_down = (
+        f"setpriv --reuid={user.uid} --regid={user.gid} --clear-groups --inh-caps=-all --bounding-set=-all"
+    )
+    return [*kept, "--", *step_down.split(), *limit]

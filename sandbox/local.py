@@ -1,0 +1,129 @@
+"""A command that runs as a child of the harness, with all that descends from it."""
+
+import os
+import subprocess
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import IO
+
+import psutil
+
+from trialforge.errors import HarnessFault
+from trialforge.sandbox.owner import MARK_VARIABLE, mark_of
+from trialforge.sandbox.usage import measure, pin
+from trialforge.sandbox.watch import Capture, Running, Usage
+
+_DYING_SECONDS = 60
+
+
+class LocalCommand(Running):
+    """`env` must hold a mark. `cores` may be empty, for no limit."""
+
+    def __init__(
+        self, words: Sequence[str], env: Mapping[str, str], folder: Path, memory: int, cores: set[int]
+    ) -> None:
+        super().__init__()
+        self._mark, self._device = env[MARK_VARIABLE], folder.stat().st_dev
+        self._memory, self._cores = memory, cores
+        self._members: dict[int, psutil.Process] = {}
+        self._strangers = set(psutil.pids())
+        self._lock = threading.Lock()
+        self._overhead = 0
+        pipe = subprocess.PIPE
+        self._child = subprocess.Popen(
+            words, env=env, stdin=pipe, stdout=pipe, stderr=pipe, bufsize=0, start_new_session=True
+        )
+        self._threads = [
+            threading.Thread(target=_copy, args=(self._child.stdout, self.stdout), daemon=True),
+            threading.Thread(target=_copy, args=(self._child.stderr, self.stderr), daemon=True),
+            threading.Thread(target=self._await_exit, daemon=True),
+        ]
+        for thread in self._threads:
+            thread.start()
+
+    def _await_exit(self) -> None:
+        self._child.wait()
+        self.note_end()
+
+    def _family(self) -> list[psutil.Process]:
+        """Each new process is looked at once: ours has our parent, our session or our mark."""
+        with self._lock:
+            alive = set(psutil.pids())
+            self._strangers &= alive
+            self._members = {pid: process for pid, process in self._members.items() if pid in alive}
+            parents = {}
+            for pid in sorted(alive - self._strangers - self._members.keys()):
+                with suppress(psutil.Error, OSError):
+                    process = psutil.Process(pid)
+                    parents[process] = parent = process.ppid()
+                    ours = parent in self._members or os.getsid(pid) == self._child.pid
+                    if ours or mark_of(process) == self._mark:
+                        self._members[pid] = process
+                        del parents[process]
+            while late := [process for process, parent in parents.items() if parent in self._members]:
+                for process in late:  # process ids wrap around, so a child can come before its parent
+                    self._members[process.pid] = process
+                    del parents[process]
+            # One that is between two programs shows no variables, so it is looked at again.
+            self._strangers |= {process.pid for process in parents if _has_settled(process)}
+            return list(self._members.values())
+
+    def _pinned_family(self) -> list[psutil.Process]:
+        family = self._family()
+        for process in family if self._cores else ():
+            pin(process.pid, self._cores)
+        return family
+
+    def prepare(self) -> None:
+        # The gate becomes the command and adds the lifeline, so this many are not the command's.
+        self._overhead = len(self._pinned_family())
+
+    def release(self) -> None:
+        assert self._child.stdin
+        self._child.stdin.write(b"\n")
+
+    def usage(self) -> Usage:
+        usage = measure(self._pinned_family(), self._memory, self._device)
+        return replace(usage, processes=usage.processes - self._overhead)
+
+    def finish(self) -> int:
+        assert self._child.stdin
+        deadline = time.monotonic() + _DYING_SECONDS
+        try:
+            while living := [process for process in self._family() if _is_alive(process)]:
+                if time.monotonic() > deadline:
+                    raise HarnessFault(f"process {living[0].pid} survives SIGKILL; check its disk or GPU")
+                for process in living:
+                    with suppress(psutil.Error):
+                        process.kill()
+                time.sleep(0.002)
+        finally:
+            self._child.stdin.close()
+        for thread in self._threads:
+            thread.join(5)  # a process that escaped may hold a pipe open
+        code = self._child.wait()
+        return code if code >= 0 else 128 - code
+
+
+def _copy(pipe: IO[bytes], capture: Capture) -> None:
+    with pipe:
+        while data := pipe.read(1 << 16):
+            capture.add(data)
+
+
+def _has_settled(process: psutil.Process) -> bool:
+    try:
+        return bool(process.environ()) or time.time() - process.create_time() > 5
+    except (psutil.Error, OSError):
+        return True
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
+    except psutil.Error:
+        return False
