@@ -1,0 +1,92 @@
+import json
+import math
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from trialforge.evaluators.scores import Reading, read_pattern, read_report, rejection
+from trialforge.records import Failure
+from trialforge.sandbox.protocol import Outcome
+from trialforge.task import Task
+
+PATTERN = r"error:\s+(\S+)"
+
+
+def task(**more):
+    stages = {"run": {"command": "train"}, "score": {"command": "score"}}
+    metric = {"name": "error", "direction": "minimize"}
+    return Task.model_validate(
+        {"name": "t", "goal": "g", "recipe": ".", "metric": metric, "stages": stages} | more
+    )
+
+
+def printed(stdout, stderr=""):
+    return Outcome("exited", 0, 1.0, stdout, stderr)
+
+
+def test_the_last_line_counts_and_only_its_numbers_are_kept():
+    line = '{"error": 2, "top5": 0.5, "ok": true, "loss": NaN, "by": "x", "feedback": "fine\\u001b[2J"}'
+    reading = read_report(task(), printed(f'{{"error": 0}}\n{line}\r\n\n'))
+    assert reading == Reading({"error": 2, "top5": 0.5}, r"fine\x1b[2J")
+
+
+@pytest.mark.parametrize(
+    "value",
+    ["NaN", "Infinity", "-Infinity", "1e999", "-1e300", "9" * 5000, "true", "null", '"0.5"', "[1]", "{}"],
+    ids=lambda value: value[:10],
+)
+def test_only_a_finite_number_is_a_score(value):
+    failure = read_report(task(), printed(f'{{"error": {value}}}'))
+    assert (failure.label, failure.scorer_crashed) == ("invalid_output", False)
+    assert "`error`" in failure.feedback
+
+
+@pytest.mark.parametrize(
+    "stdout", ["", "731931", "[731931]", '{"error": 1}\nthe answer was 731931', "[" * 10**5], ids=len
+)
+def test_a_last_line_that_is_no_object_is_a_crash_and_is_not_quoted(stdout):
+    failure = read_report(task(), printed(stdout))
+    assert failure.scorer_crashed and "731931" not in failure.feedback
+
+
+@pytest.mark.parametrize(("line", "missing"), [('{"eror": 1}', "error"), ('{"error": 1}', "accuracy")])
+def test_a_missing_metric_or_gate_is_named_beside_what_was_printed(line, missing):
+    failure = read_report(task(gates={"accuracy": "> 0", "run_seconds": "< 9"}), printed(line))
+    assert f"`{missing}`" in failure.feedback and f"printed: {line[2:-5]}." in failure.feedback
+
+
+def test_a_failing_gate_is_left_to_be_judged_on_the_mean():
+    assert read_report(task(gates={"error": "< 1"}), printed('{"error": 5}')) == Reading({"error": 5})
+
+
+def test_a_rejection_outranks_a_score_beside_it():
+    assert "too short" in rejection(printed('{"error": 0, "invalid": "too short"}')).feedback
+    assert rejection(printed('{"error": 0, "invalid": null}')) is None
+
+
+@pytest.mark.parametrize(
+    "outcome",
+    [printed("error: 9\nerror: 0.25\ndone", "error: 7"), printed("", "INFO error: 2.5e-1, lr: 3")],
+)
+def test_a_pattern_reads_the_last_match(outcome):
+    assert read_pattern(task(), PATTERN, outcome) == Reading({"error": 0.25})
+
+
+@pytest.mark.parametrize("stdout", ["", "error: 1\nerror: nan", "error: -inf", "error: 1e300", "error: low"])
+def test_a_pattern_without_a_finite_last_match_gives_no_score(stdout):
+    assert read_pattern(task(), PATTERN, printed(stdout)).label == "invalid_output"
+
+
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.floats() | st.integers() | st.text(max_size=5), st.lists, max_leaves=3
+)
+
+
+@settings(derandomize=True, deadline=None, database=None, max_examples=60)
+@given(st.dictionaries(st.sampled_from(["error", "other", "feedback"]), VALUES))
+def test_any_report_gives_finite_numbers_or_a_failure(report):
+    reading = read_report(task(), printed(json.dumps(report)))
+    if not isinstance(reading, Failure):
+        assert reading.numbers["error"] == float(report["error"])
+        assert all(type(value) is float and math.isfinite(value) for value in reading.numbers.values())
