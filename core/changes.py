@@ -29,6 +29,8 @@ class Origin(Record):
     commit: str
     prefix: str
     """The recipe's folder inside it: empty, or ending in a slash."""
+    deleted: tuple[str, ...] = ()
+    """The recipe's files that were in that commit, and no longer on disk."""
 
 
 def is_binary(content: bytes | None) -> bool:

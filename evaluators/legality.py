@@ -50,7 +50,8 @@ def _wrong_files(changes: Sequence[Change], task: Task, editable: Sequence[str] 
             )
             yield f"{path}: it is outside {whose} `editable`. Change only: {', '.join(allowed or ())}"
         elif change.after is not None and change.mode not in (FILE, EXECUTABLE):
-            yield f"{path}: it is a {'link' if change.mode == LINK else 'submodule'}. Add regular files alone."
+            kind = "link" if change.mode == LINK else "submodule"
+            yield f"{path}: it is a {kind}. Add only regular files."
         elif is_binary(change.after):
             line = (change.after or b"").partition(b"\0")[0].count(b"\n") + 1
             yield f"{path}, line {line}: a null byte makes this a binary file. An edit may write only text."
@@ -62,8 +63,8 @@ def _oversized(changes: Sequence[Change], limit: int) -> Failure | None:
         return None
     return Failure(
         label="illegal_edit",
-        feedback=f"{one_line(max(sizes, key=sizes.__getitem__), 200)}: the edit adds and removes {size:,} bytes "
-        f"of lines, and `limits.diff_size` is {limit:,}. Make a smaller edit.",
+        feedback=f"{one_line(max(sizes, key=sizes.__getitem__), 200)}: the edit adds and removes "
+        f"{size:,} bytes of lines, and `limits.diff_size` is {limit:,}. Make a smaller edit.",
         measured=size,
         limit=limit,
     )

@@ -89,13 +89,16 @@ def _imported_by(node: ast.AST) -> list[str]:
             "__import__",
             "import_module",
         ):
-            given = [*node.args[:1], *(keyword.value for keyword in node.keywords if keyword.arg == "name")]
-            return [
-                str(each.value)
-                for each in given
-                if isinstance(each, ast.Constant) and type(each.value) is str
-            ]
+            named = {keyword.arg: keyword.value for keyword in node.keywords}
+            modules = _literals(node.args[0] if node.args else named.get("name"))
+            members = _literals(node.args[3] if len(node.args) > 3 else named.get("fromlist"))
+            return [f"{module}.{member}" for module in modules for member in ["", *members]]
     return []
+
+
+def _literals(node: ast.expr | None) -> list[str]:
+    parts = node.elts if isinstance(node, ast.List | ast.Tuple) else [node]
+    return [part.value for part in parts if isinstance(part, ast.Constant) and isinstance(part.value, str)]
 
 
 def thawed_region(change: Change) -> Breach | None:

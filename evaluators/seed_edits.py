@@ -63,72 +63,68 @@ def _is_number(node: ast.AST | None) -> bool:
             return _is_number(left) and _is_number(right)
         case ast.UnaryOp(operand=operand):
             return _is_number(operand)
-        case ast.List(elts=parts) | ast.Tuple(elts=parts):
-            return all(map(_is_number, parts))
     return node is _SEED
 
 
 class _BlankSeeds(ast.NodeTransformer):
-    """Turns every seed into the same placeholder, from the leaves up."""
+    """Turns every seed into one placeholder, and drops the statements and keywords that only set one."""
 
-    def visit(self, node: ast.AST) -> ast.AST:
-        match node:  # a target's name is read before it is blanked
-            case ast.Assign(targets=[target]) | ast.AnnAssign(target=target) if _names_a_seed(target):
-                node.value = self._blanked(node.value and self.visit(node.value))  # type: ignore[assignment]
-                return node
+    def visit_Assign(self, node: ast.Assign | ast.AnnAssign) -> ast.AST:
         self.generic_visit(node)
-        match node:
-            case ast.Name(ctx=ast.Load()) | ast.Attribute(ctx=ast.Load()) | ast.Subscript(ctx=ast.Load()):
-                return _SEED if _names_a_seed(node) and _name(node) not in _SEEDING - {"seed"} else node
-            case ast.BinOp() if _is_number(node) and _SEED in (node.left, node.right):
-                return _SEED
-            case ast.Call():
-                return self._call(node)
-            case ast.Expr(value=value) if value is _SEED:
-                return ast.Pass()
-            case ast.Dict(keys=keys, values=values):
-                values[:] = [
-                    _SEED if _names_a_seed(key) and _is_number(value) else value
-                    for key, value in zip(keys, values, strict=True)
-                ]
-            case ast.arguments():
-                self._defaults(node)
+        targets = node.targets if isinstance(node, ast.Assign) else [node.target]
+        if all(map(_names_a_seed, targets)) and _is_number(node.value):
+            node.value = _SEED
         return node
 
-    @staticmethod
-    def _blanked(node: ast.AST | None) -> ast.AST | None:
-        return _SEED if _is_number(node) else node
+    visit_AnnAssign = visit_Assign
 
-    @staticmethod
-    def _call(call: ast.Call) -> ast.AST:
-        function = "seed" if call.func is _SEED else _name(call.func)
-        about_a_seed = any(map(_names_a_seed, call.args))
-        seed_keywords = {"default"} if about_a_seed else set()
-        call.keywords = [
-            keyword
-            for keyword in call.keywords
-            if not (
-                _is_number(keyword.value)
-                and (keyword.arg in seed_keywords or _SEED_NAME.search(keyword.arg or ""))
-            )
-        ]
-        numbers_alone = not call.keywords and all(map(_is_number, call.args))
-        if function in _SEEDING and numbers_alone:
-            return _SEED
-        if function in _GENERATORS and numbers_alone:
-            call.args = []
-        if function == "int" and call.args == [_SEED]:
-            return _SEED
-        if function in ("get", "getenv") and about_a_seed and all(map(_is_number, call.args[1:])):
-            return _SEED
-        return call
+    def visit_Name(self, node: ast.Name | ast.Attribute | ast.Subscript) -> ast.AST:
+        return _SEED if isinstance(node.ctx, ast.Load) and _names_a_seed(node) else self.generic_visit(node)
 
-    @staticmethod
-    def _defaults(signature: ast.arguments) -> None:
-        positional = [*signature.posonlyargs, *signature.args]
-        for place in range(-len(signature.defaults), 0):
-            if _SEED_NAME.search(positional[place].arg) and _is_number(signature.defaults[place]):
-                signature.defaults[place] = _SEED
-        for place, argument in enumerate(signature.kwonlyargs):
-            if _SEED_NAME.search(argument.arg) and _is_number(signature.kw_defaults[place]):
-                signature.kw_defaults[place] = _SEED
+    visit_Attribute = visit_Subscript = visit_Name
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+        self.generic_visit(node)
+        return _SEED if _SEED in (node.left, node.right) and _is_number(node) else node
+
+    def visit_Expr(self, node: ast.Expr) -> ast.AST:
+        self.generic_visit(node)
+        return ast.Pass() if node.value is _SEED else node
+
+    def visit_Dict(self, node: ast.Dict) -> ast.AST:
+        self.generic_visit(node)
+        for place, key in enumerate(node.keys):
+            if _names_a_seed(key) and _is_number(node.values[place]):
+                node.values[place] = _SEED
+        return node
+
+    def visit_arguments(self, node: ast.arguments) -> ast.AST:
+        self.generic_visit(node)
+        positional = [*node.posonlyargs, *node.args]
+        for arguments, defaults in ((positional, node.defaults), (node.kwonlyargs, node.kw_defaults)):
+            for place in range(-len(defaults), 0):
+                if _SEED_NAME.search(arguments[place].arg) and _is_number(defaults[place]):
+                    defaults[place] = _SEED
+        return node
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        called, function = node.func, _name(node.func)
+        if function == "range":  # a range of seeds sizes an ensemble
+            return node
+        self.generic_visit(node)
+        if node.func is _SEED:  # `train_one_seed(...)` is no seed
+            node.func = called
+        about_a_seed = any(map(_names_a_seed, node.args))
+        node.keywords = [each for each in node.keywords if not _passes_a_seed(each, about_a_seed)]
+        if function in ("get", "getenv") and about_a_seed and all(map(_is_number, node.args[1:])):
+            return _SEED
+        if node.keywords or not all(map(_is_number, node.args)):
+            return node
+        if function in _GENERATORS:
+            node.args = []
+        return _SEED if function in _SEEDING or (function == "int" and _SEED in node.args) else node
+
+
+def _passes_a_seed(keyword: ast.keyword, about_a_seed: bool) -> bool:
+    named = _SEED_NAME.search(keyword.arg or "") is not None or (about_a_seed and keyword.arg == "default")
+    return named and _is_number(keyword.value)

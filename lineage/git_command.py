@@ -3,6 +3,7 @@
 import os
 import shutil
 import tempfile
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -34,6 +35,11 @@ def as_harness_fault(doing: str) -> Iterator[None]:
         yield
     except OSError as error:
         raise HarnessFault(f"Could not {doing}: {error}") from error
+
+
+def signature() -> str:
+    """The author of our commits, so that none needs the user's git identity."""
+    return f"trialforge <trialforge@localhost> {int(time.time())} +0000"
 
 
 def run_git(

@@ -1,18 +1,17 @@
 """A campaign's own bare git repository. Trees and commits are hex strings; a ref is either."""
 
 import re
-import time
 from collections.abc import Sequence
 from pathlib import Path
 
 from trialforge.changes import EXECUTABLE, LINK, Change
 from trialforge.lineage import scratch, snapshot
-from trialforge.lineage.git_command import GitFailed, as_harness_fault
+from trialforge.lineage.git_command import GitFailed, as_harness_fault, signature
 from trialforge.lineage.objects import Objects
 from trialforge.lineage.scratch import IllegalEdit
 from trialforge.text import printable
 
-__all__ = ["IllegalEdit", "Repository", "commit_object"]
+__all__ = ["IllegalEdit", "Repository"]
 
 DIFF_CHARACTERS = 2_000_000
 # git's opinions of what a refused edit wrote into these files are no damage.
@@ -57,7 +56,7 @@ class Repository:
         return {path: self.objects.blob(entry) for path, entry in self.objects.entries(ref).items()}
 
     def commit(self, tree: str, parents: Sequence[str], message: str, trial: int) -> str:
-        commit = self.objects.write("commit", commit_object(self.tree_of(tree), parents, message))
+        commit = self.objects.write("commit", _commit_object(self.tree_of(tree), parents, message))
         self.objects.set_ref(f"refs/trials/{trial}", commit)
         return commit
 
@@ -112,8 +111,8 @@ class Repository:
         ]
 
 
-def commit_object(tree: str, parents: Sequence[str], message: str) -> bytes:
-    signature = f"trialforge <trialforge@localhost> {int(time.time())} +0000"
+def _commit_object(tree: str, parents: Sequence[str], message: str) -> bytes:
+    signed = signature()
     lines = [f"tree {tree}", *(f"parent {parent}" for parent in dict.fromkeys(parents))]
-    lines += [f"author {signature}", f"committer {signature}", "", printable(message).strip(), ""]
+    lines += [f"author {signed}", f"committer {signed}", "", printable(message).strip(), ""]
     return "\n".join(lines).encode()
