@@ -2,6 +2,7 @@
 
 import os
 import select
+import signal
 import socket
 import threading
 from collections.abc import Callable
@@ -33,6 +34,7 @@ class Container(Running):
         self._cgroups: dict[str, Path] = {}
         self._reported = Usage()
         self._exit_code: int | None = None
+        self._init: int | None = None
         self._killing = self._killed_from_outside = False
         self._over, self._out_of_memory = threading.Event(), threading.Event()
         self._events = api.events(since=1, filters={"container": identity}, decode=True)
@@ -76,7 +78,8 @@ class Container(Running):
             _in_background(self._read_stats)
             return
         with suppress(OSError, AttributeError):  # the kernel tells of the end sooner than the engine does
-            handle = os.pidfd_open(pid)
+            self._init = os.pidfd_open(pid)
+            handle = os.dup(self._init)
             _in_background(lambda: self._await_exit(handle))
 
     def _await_exit(self, handle: int) -> None:
@@ -109,6 +112,10 @@ class Container(Running):
         return self._reported
 
     def finish(self) -> int:
+        if self._init is not None:
+            with suppress(OSError):  # quicker than the engine, and works when the engine has died
+                signal.pidfd_send_signal(self._init, signal.SIGKILL)
+            os.close(self._init)
         try:
             if not self._over.is_set():
                 self._killing = True
