@@ -1,11 +1,24 @@
 """What a specialist is told before it proposes."""
 
-from dataclasses import dataclass
+import re
+from bisect import bisect_right
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from trialforge.agents.excerpt import Excerpt, take_excerpt
+from trialforge.agents.facts import lineage_facts, task_facts
+from trialforge.agents.reading import read_knowledge, read_source, within
+from trialforge.agents.templates import render
 from trialforge.state import State
 from trialforge.task import Task
 from trialforge.team import SpecialistSpec
+
+_SECTIONS = ("brief_repair", "brief_task", "brief_source", "brief_lineage")
+_MOST_CHARACTERS_PER_TOKEN = 5
+_TOKEN = re.compile(r" ?[A-Z]?[a-z]{1,5}| ?[A-Z]{1,2}| ?[!-/:-@\[-`{-~]| {1,4}|.", re.DOTALL)
+
+Amounts = dict[str, int]
 
 
 @dataclass(frozen=True)
@@ -14,13 +27,97 @@ class Brief:
     specialist: SpecialistSpec
     trial: int
     seed: int
+    noise: float | None = None
+    excerpt: Excerpt = field(default_factory=Excerpt)
 
     def render(self, tokens: int, source: Path | None = None) -> str:
         """The brief as text, in at most `tokens`, with the editable files under `source` if given."""
-        raise NotImplementedError
+        most = tokens * _MOST_CHARACTERS_PER_TOKEN
+        knowledge = read_knowledge(self.task)
+        files = read_source(source, self.task, self.specialist, most) if source else []
+        facts = {
+            **task_facts(self.task, self.specialist),
+            **lineage_facts(self.excerpt, self.task, self.noise),
+            "trial": self.trial,
+        }
+
+        def write(show: Amounts) -> str:
+            values = facts | {
+                "show": show,
+                "knowledge": within(knowledge, show["knowledge"]),
+                "source": within(files, show["source"]),
+            }
+            parts = (render(f"{name}.md.jinja", self.task.prompts, **values) for name in _SECTIONS)
+            return "\n\n".join(filter(None, parts))
+
+        def fits(text: str) -> bool:
+            return len(text) <= most and estimate_tokens(text) <= tokens
+
+        text = write(_most_that_fits(_ladder(tokens), lambda show: fits(write(show))))
+        # Only a task's own prompts can be too long with nothing optional in them.
+        return text if fits(text) else text[: _last(len(text), lambda end: fits(text[:end] + "…"))] + "…"
 
 
 def build_brief(
     state: State, task: Task, specialist: SpecialistSpec, trial: int, noise: float | None
 ) -> Brief:
-    return Brief(task, specialist, trial, state.seed + trial)
+    """Call it under the campaign's lock. The brief holds nothing that changes afterwards."""
+    team = [specialist] if specialist.kind == "tuner" else task.specialists
+    tuners = [member.name for member in team if member.kind == "tuner"] if team else ["tuner"]
+    excerpt = take_excerpt(state, specialist.name, tuners, trial)
+    return Brief(task, specialist, trial, state.seed * 1_000_003 + trial, noise, excerpt)
+
+
+def estimate_tokens(text: str) -> int:
+    """On the high side: each digit, mark and byte outside ASCII is a token, and so are five letters."""
+    return len(_TOKEN.findall(text)) + len(text.encode(errors="replace")) - len(text)
+
+
+def _ladder(tokens: int) -> list[Amounts]:
+    """How much of each part to show, from the least brief to the fullest: the most useful comes first.
+
+    `words`, `goal`, `knowledge`, `source`, `diff` and `log` count characters; the others count entries.
+    """
+    least = {"goal": 100, "words": 60, "failures": 1, "names": 1}
+    least |= dict.fromkeys(("rules", "stages", "notes", "knowledge", "source", "diff", "log"), 0)
+    least |= dict.fromkeys(("keeps", "leaders", "own", "running", "recent", "causes", "findings"), 0)
+    additions = [
+        {"goal": 200, "words": 140},
+        {"notes": 1},
+        {"failures": 2, "names": 3},
+        {"rules": 1},
+        {"failures": 3, "goal": 600, "notes": 3},
+        {"source": tokens // 2, "diff": tokens // 8, "log": tokens // 16},
+        {"own": 3, "keeps": 3, "running": 3},
+        {"stages": 1, "names": 20, "goal": 4000},
+        {"causes": 3, "words": 240, "knowledge": tokens // 4},
+        {"source": tokens * 3 // 2},
+        {"notes": 20, "recent": 6, "leaders": 3, "findings": 3, "keeps": 8, "running": 12},
+        {"knowledge": tokens * 3 // 4, "causes": 20, "names": 60},
+        {"source": tokens * 2, "diff": min(tokens // 2, 12_000), "log": min(tokens // 4, 4000)},
+        {"own": 8, "recent": 15, "findings": 6, "failures": 5, "words": 400},
+        {"source": tokens * _MOST_CHARACTERS_PER_TOKEN},
+        {"keeps": 30, "leaders": 10, "own": 15, "recent": 40, "running": 30, "words": 800},
+    ]
+    ladder = [least]
+    for addition in additions:
+        ladder.append(ladder[-1] | addition)
+    return ladder
+
+
+def _most_that_fits(ladder: list[Amounts], fits: Callable[[Amounts], bool]) -> Amounts:
+    """The highest rung that fits, and as much of the way to the next as does."""
+    if fits(ladder[-1]):
+        return ladder[-1]
+    rung = _last(len(ladder) - 2, lambda index: fits(ladder[index]))
+    low, high = ladder[rung : rung + 2]
+
+    def between(share: int) -> Amounts:
+        return {part: low[part] + (high[part] - low[part]) * share // 32 for part in low}
+
+    return between(_last(31, lambda share: fits(between(share))))
+
+
+def _last(highest: int, fits: Callable[[int], bool]) -> int:
+    """The greatest number up to `highest` that was seen to fit, or 0."""
+    return bisect_right(range(1, highest + 1), False, key=lambda number: not fits(number))

@@ -53,9 +53,9 @@ class _Reader:
         bound.update(name for n in ast.walk(block) if isinstance(n, ast.Global) for name in n.names)
         local = isinstance(block, ast.FunctionDef | ast.AsyncFunctionDef)
         for node in nodes:
-            if isinstance(node, _SCOPES):
-                if not any("Enum" in ast.unparse(base) for base in getattr(node, "bases", ())):
-                    yield from self.assignments((*scope, node.name), node)
+            is_enum = any("Enum" in ast.unparse(base) for base in getattr(node, "bases", ()))
+            if isinstance(node, _SCOPES) and not is_enum:
+                yield from self.assignments((*scope, node.name), node)
             for name, value in _bindings(node):
                 if bound[name] > 1 or name.startswith("__"):
                     continue
@@ -104,10 +104,10 @@ class _Reader:
                 yield from self.values((*key, keyword.arg), keyword.value)
             elif keyword.arg == "default" and callee in ("field", "Field"):
                 yield from self.values(key, keyword.value, choices)
-        if callee in ("int", "float") and len(call.args) == 1 and isinstance(inner := call.args[0], ast.Call):
-            if _callee(inner) in ("get", "getenv") and len(inner.args) == 2:
-                for literal in self.values(key, inner.args[1]):
-                    yield _typed(literal, call.func)
+        match call.args:
+            case [ast.Call(args=[_, default]) as lookup] if _callee(lookup) in ("get", "getenv"):
+                if callee in ("int", "float"):
+                    yield from (_typed(literal, call.func) for literal in self.values(key, default))
 
     def span(self, node: ast.expr) -> tuple[int, int]:
         def offset(line: int, column: int) -> int:  # ast counts columns in UTF-8 bytes

@@ -11,22 +11,12 @@ import jinja2
 from jinja2.sandbox import SandboxedEnvironment
 
 from trialforge.errors import BadInput
+from trialforge.files import read_text
 from trialforge.text import one_line, printable
 from trialforge.units import format_duration, format_size
 
 BUILT_IN = Path(__file__).parent / "prompts"
 _LARGEST_PROMPT = 10**6
-
-
-def read_text(path: Path, limit: int) -> str:
-    """The first `limit` bytes of a file as an editor saved it: UTF-8 or UTF-16, any line ends."""
-    try:
-        with path.open("rb") as file:
-            data = file.read(limit)
-    except OSError as error:
-        raise BadInput(f"{path} cannot be read ({error.strerror}); mend it or remove it") from error
-    encoding = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-    return data.decode(encoding, errors="replace").replace("\r\n", "\n")
 
 
 def quoted(text: object, kind: str = "data") -> str:
@@ -45,13 +35,11 @@ def _load(name: str, overrides: Path | None) -> tuple[str, str, Callable[[], boo
     path = overrides / name if overrides and (overrides / name).is_file() else BUILT_IN / name
     if not path.is_file():
         raise jinja2.TemplateNotFound(name)
-    saved = path.stat()
-    if saved.st_size > _LARGEST_PROMPT:
-        raise BadInput(f"{path} is over {format_size(_LARGEST_PROMPT)}; shorten it")
+    saved = path.stat().st_mtime_ns
     return (
         read_text(path, _LARGEST_PROMPT),
         str(path),
-        lambda: path.is_file() and path.stat().st_mtime_ns == saved.st_mtime_ns,
+        lambda: path.is_file() and path.stat().st_mtime_ns == saved,
     )
 
 
