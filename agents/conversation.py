@@ -1,0 +1,165 @@
+"""One proposal's talk with a model: bounded, recorded, and shrunk when it outgrows the context."""
+
+import json
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from trialforge.agents.completion import Answer, Usage, json_object
+from trialforge.agents.model import Allowance, Model, ModeRefused, Overflow, Stopped
+from trialforge.agents.protocol import Workbench
+from trialforge.errors import BadInput, ModelRefused
+from trialforge.records import ModelCall
+from trialforge.team import LlmSpec
+from trialforge.text import printable, redact
+
+Message = dict[str, Any]
+_SMALLEST_BRIEF = 500
+_CHARACTERS_PER_TOKEN = 3  # on the safe side for code
+_DROPPED = "[dropped to save space]"
+
+
+@dataclass
+class Terms:
+    """What all of a specialist's conversations share."""
+
+    spec: LlmSpec
+    model: Model
+    needs_cost: bool
+    brief_tokens: int
+    """Lowered for good by an overflow."""
+
+
+class Conversation:
+    def __init__(self, terms: Terms, bench: Workbench) -> None:
+        self.allowance = Allowance(time.monotonic() + terms.spec.timeout, bench.cancel)
+        self.turns = 0
+        self._terms = terms
+        self._bench = bench
+        self._tokens = 0
+
+    def start(self, system: str, brief: Callable[[int], str], options: dict[str, Any]) -> None:
+        """Begin, or begin again in another mode; what was spent stays spent."""
+        self._brief, self._options = brief, options
+        self._brief_tokens = self._terms.brief_tokens
+        self._messages: list[Message] = []
+        self._recorded = 0
+        self.tell(system, role="system")
+        self.tell(brief(self._brief_tokens))
+
+    def tell(self, text: str, role: str = "user", **fields: Any) -> None:
+        self._messages.append({"role": role, "content": _encodable(text), **fields})
+
+    @property
+    def is_last_turn(self) -> bool:
+        return self.turns + 1 >= self._terms.spec.max_turns
+
+    def ask(self) -> Answer:
+        """Raises `Stopped` at a bound."""
+        spec = self._terms.spec
+        self.allowance.check()
+        if self.turns >= spec.max_turns:
+            raise Stopped(f"it used its {spec.max_turns} requests (`max_turns`)")
+        if self.turns and not self._bench.may_spend():
+            raise Stopped("the cost budget is used up")
+        while True:
+            request = {"messages": list(self._messages), **self._options}
+            prompt_tokens = _estimate(json.dumps(request))
+            left = spec.max_tokens - self._tokens - prompt_tokens
+            if left <= 0:
+                raise Stopped(f"it would pass its {spec.max_tokens:,} tokens (`max_tokens`)")
+            try:
+                answer, seconds = self._terms.model.ask(request, left, self.allowance)
+            except Overflow as overflow:
+                self._shrink(overflow)
+            else:
+                self._record(answer, seconds, prompt_tokens)
+                return answer
+
+    def _shrink(self, overflow: Overflow) -> None:
+        self._recorded = 0
+        results = [message for message in self._messages if message["role"] == "tool"]
+        if older := [message for message in results[:-1] if message["content"] != _DROPPED]:
+            for message in older:
+                message["content"] = _DROPPED
+        elif self._brief_tokens > _SMALLEST_BRIEF:
+            size = min(self._brief_tokens, _estimate(self._messages[1]["content"]))
+            self._brief_tokens = max(size // 2, _SMALLEST_BRIEF)
+            self._messages[1]["content"] = _encodable(self._brief(self._brief_tokens))
+            if len(self._messages) == 2:  # later on, the talk may be to blame, not the brief
+                self._terms.brief_tokens = min(self._terms.brief_tokens, self._brief_tokens)
+        elif len(self._messages) > 2:
+            raise Stopped("the conversation outgrew the model's context")
+        elif "tools" in self._options:
+            raise ModeRefused(str(overflow))
+        else:
+            raise ModelRefused(
+                f"{self._terms.model.title} cannot hold the smallest brief: {overflow}\n"
+                "Give the server a larger context, or lower `reply_tokens`."
+            )
+
+    def _record(self, answer: Answer, seconds: float, prompt_tokens: int) -> None:
+        spec, secrets = self._terms.spec, self._terms.model.secrets
+        # The whole talk in every record would grow with the square of the turns.
+        parts = ["[continues the call before]"] if self._recorded else []
+        parts += [f"[{item['role']}]\n{_readable(item)}" for item in self._messages[self._recorded :]]
+        self._messages.append(_as_message(answer))
+        self._recorded = len(self._messages)
+        reply = _as_sent(answer)
+
+        usage = answer.usage or Usage()
+        read, written = usage.prompt_tokens or prompt_tokens, usage.completion_tokens or _estimate(reply)
+        cost = (read * spec.price.input + written * spec.price.output) / 1e6 if spec.price else usage.cost
+        self.turns += 1
+        self._tokens += read + written
+        self._bench.record_call(
+            ModelCall(
+                model=spec.model or "",
+                prompt=printable(redact("\n\n".join(parts), secrets)),
+                reply=printable(redact(reply, secrets)),
+                input_tokens=usage.prompt_tokens,
+                output_tokens=usage.completion_tokens,
+                cost_usd=cost,
+                seconds=seconds,
+            )
+        )
+        if cost is None and self._terms.needs_cost:
+            raise BadInput(
+                f"The budget has a `cost`, but {self._terms.model.title} reports none.\n"
+                "Give the specialist `price: {input: 1.25, output: 10}`, in US dollars per million tokens "
+                "(0 for a free model)."
+            )
+
+
+def _estimate(text: str) -> int:
+    return len(text) // _CHARACTERS_PER_TOKEN
+
+
+def _encodable(text: str) -> str:
+    return text.encode(errors="replace").decode()
+
+
+def _as_message(answer: Answer) -> Message:
+    """The answer as the server will take it back: it may refuse empty text and broken arguments."""
+    if answer.cut_off or not answer.calls:
+        return {"role": "assistant", "content": _encodable(answer.text.strip()) or "…"}
+    calls = []
+    for number, call in enumerate(answer.calls):
+        call.id = call.id or f"call{number:05}"
+        arguments = json.dumps(json_object(call.function.text) or {})
+        function = {"name": _encodable(call.function.name), "arguments": arguments}
+        calls.append({**(call.model_extra or {}), "id": call.id, "type": "function", "function": function})
+    text = _encodable(answer.text) or None
+    return {"role": "assistant", "content": text, "tool_calls": calls, **answer.reasoning}
+
+
+def _readable(message: Message) -> str:
+    calls = [call["function"] for call in message.get("tool_calls", ())]
+    lines = [message["content"], *(f"{call['name']}({call['arguments']})" for call in calls)]
+    return "\n".join(filter(None, lines))
+
+
+def _as_sent(answer: Answer) -> str:
+    calls = [f"{call.function.name}({call.function.text})" for call in answer.calls]
+    return "\n".join(filter(None, [answer.text, *calls]))

@@ -1,0 +1,56 @@
+"""The `llm` specialist: picks the mode that its model and server can manage, and runs it."""
+
+import logging
+
+from trialforge.agents.brief import Brief
+from trialforge.agents.conversation import Conversation, Terms
+from trialforge.agents.draft import Draft
+from trialforge.agents.model import Model, ModeRefused, Stopped
+from trialforge.agents.modes import ReplyMode, SchemaMode, ToolsMode
+from trialforge.agents.protocol import Workbench
+from trialforge.records import Proposal
+from trialforge.team import LlmSpec
+from trialforge.text import redact
+
+_BARREN_BEFORE_SCHEMA = 2
+
+log = logging.getLogger(__name__)
+
+
+class LlmSpecialist:
+    def __init__(self, spec: LlmSpec, *, needs_cost: bool) -> None:
+        """Raises `BadInput` for a URL or a key that cannot work. With `needs_cost`, no call may be unpriced."""
+        self._terms = Terms(spec, Model(spec), needs_cost, min(spec.brief_tokens, spec.max_tokens // 2))
+        self._refused: set[str] = set()
+        self._barren = 0  # proposals running in which no edit landed
+
+    def propose(self, brief: Brief, bench: Workbench) -> Proposal:
+        draft, conversation = Draft(brief, bench), Conversation(self._terms, bench)
+        while not draft.done:
+            mode = self._mode(draft, conversation)
+            try:
+                mode.run()
+            except ModeRefused as refusal:
+                if mode.name not in self._refused:
+                    log.warning("%s refuses %s mode (%s)", self._terms.model.title, mode.name, refusal)
+                self._refused.add(mode.name)
+            except Stopped as stop:
+                draft.problem = f"{stop}. Before that, {draft.problem}" if draft.problem else str(stop)
+                draft.done = True
+                if draft.landed:
+                    bench.smoke()
+        if conversation.turns and mode.name != "schema":
+            self._barren = 0 if draft.landed else self._barren + 1
+        draft.hypothesis = redact(draft.hypothesis, self._terms.model.secrets)
+        draft.problem = redact(draft.problem, self._terms.model.secrets)
+        return draft.proposal()
+
+    def _mode(self, draft: Draft, conversation: Conversation) -> ReplyMode:
+        wanted = self._terms.spec.mode
+        if (wanted == "schema" or self._barren >= _BARREN_BEFORE_SCHEMA) and "schema" not in self._refused:
+            schema = SchemaMode(draft, conversation)
+            if schema.constants:
+                return schema
+        if wanted == "tools" and "tools" not in self._refused:
+            return ToolsMode(draft, conversation)
+        return ReplyMode(draft, conversation)
