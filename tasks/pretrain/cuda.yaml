@@ -36,7 +36,7 @@ limits: {artifact_size: 64MB}
 specialists:
   - name: tuner
     kind: tuner
-    skip: [TOKENS]  # The gain must come from a better recipe, not from more data.
+    skip: [TOKENS, scale]  # The gain must come from a better recipe, not from more data.
     ranges:
       DEPTH: {low: 1, high: 3}
       WIDTH: {choices: [32, 48, 64, 80, 96]}

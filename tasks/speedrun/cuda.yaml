@@ -27,10 +27,11 @@ stages:
     data: {dev: $PREPARED/dev/answers, test: $PREPARED/test/answers}
     timeout: 20s
     cpus: 1
-limits: {artifact_size: 1MB, recipe_size: 24KB}  # Little room for trained weights in the source.
+limits: {artifact_size: 32KB, count_code: true}  # Little room for trained weights in the source.
 specialists:
   - name: tuner
     kind: tuner
+    skip: [scale]  # The profile sets it.
     ranges:
       EXAMPLES: {low: 8000, high: 60000, log: true}
       BATCH_SIZE: {low: 32, high: 512, log: true}

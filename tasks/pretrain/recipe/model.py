@@ -26,8 +26,7 @@ class Block(nn.Module):
         query, key, value = self.attention_in(x).unflatten(2, (3, HEADS, -1)).permute(2, 0, 3, 1, 4)
         attended = nn.functional.scaled_dot_product_attention(query, key, value, is_causal=True)
         x = x + self.attention_out(attended.transpose(1, 2).flatten(2))
-        update: torch.Tensor = self.mlp(x)
-        return x + update
+        return torch.add(x, self.mlp(x))
 
 
 class Transformer(nn.Module):

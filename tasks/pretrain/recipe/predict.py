@@ -20,7 +20,7 @@ def main() -> None:
     contexts, options = read("contexts"), read("options")
     _, count, length = options.shape
     texts = torch.cat([contexts[:, None].expand(-1, count, -1), options], dim=2).flatten(0, 1)
-    batches = texts[:, -model.length - 1 :].split(128)
+    batches = torch.split(texts[:, -model.length - 1 :], 128)
     losses = torch.cat([model(batch)[:, -length:].sum(dim=1) for batch in batches])
     choices = losses.view(-1, count).argmin(dim=1).to("cpu", torch.uint8)
     choices.numpy().tofile(Path(os.environ["TRIAL_OUTPUT"], "choices.u8"))

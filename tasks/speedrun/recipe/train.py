@@ -44,7 +44,7 @@ def train(model: nn.Module, images: torch.Tensor, labels: torch.Tensor, steps: i
     optimizer = torch.optim.AdamW(model.parameters(), weight_decay=WEIGHT_DECAY)
     epochs = steps * BATCH_SIZE // len(images) + 1
     order = torch.cat([torch.randperm(len(images), device=DEVICE) for _ in range(epochs)])
-    for step, batch in enumerate(order.split(BATCH_SIZE)[:steps]):
+    for step, batch in enumerate(torch.split(order, BATCH_SIZE)[:steps]):
         done = (step + 0.5) / steps
         for group in optimizer.param_groups:
             group["lr"] = LEARNING_RATE * min(done / WARMUP_FRACTION, (1 - done) / (1 - WARMUP_FRACTION))
@@ -58,7 +58,7 @@ def train(model: nn.Module, images: torch.Tensor, labels: torch.Tensor, steps: i
 @torch.no_grad()
 def classify(model: nn.Module, images: torch.Tensor) -> torch.Tensor:
     model.eval()
-    return torch.cat([model(normalized(batch)).argmax(dim=1) for batch in images.split(500)])
+    return torch.cat([model(normalized(batch)).argmax(dim=1) for batch in torch.split(images, 500)])
 
 
 def main() -> None:
