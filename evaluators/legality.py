@@ -1,11 +1,13 @@
 """Reads an edit before any compute is spent on it."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
 from pathspec import GitIgnoreSpec
 
 from trialforge.changes import EXECUTABLE, FILE, LINK, Change, is_binary
+from trialforge.errors import BadInput
 from trialforge.evaluators import rules
 from trialforge.evaluators.seed_edits import only_reseeded
 from trialforge.evaluators.syntax import syntax_error
@@ -16,7 +18,10 @@ from trialforge.text import one_line
 
 def may_edit(task: Task, editable: Sequence[str] | None) -> Callable[[str], bool]:
     """Whether a specialist with its own `editable` may change a path of the recipe."""
-    specs = [GitIgnoreSpec.from_lines(lines) for lines in (task.editable, editable) if lines is not None]
+    try:
+        specs = [GitIgnoreSpec.from_lines(lines) for lines in (task.editable, editable) if lines is not None]
+    except (ValueError, re.error) as error:
+        raise BadInput(f"`editable` takes gitignore-style patterns, such as *.py. {error}") from error
     return lambda path: _is_plain(path) and all(spec.match_file(path) for spec in specs)
 
 

@@ -53,7 +53,10 @@ def run_git(
     program = shutil.which("git")
     if program is None:
         raise BadInput("git is not on the PATH. Install it: a campaign keeps its code in a git repository.")
-    import git  # importing it runs git
+    try:
+        import git
+    except ImportError as error:  # importing it runs `git version`, with the caller's settings
+        raise BadInput(f"git does not start; mend it until `git version` works. {error}") from error
 
     environment = {"PATH": os.environ.get("PATH", os.defpath), **_VARIABLES, **(variables or {})}
     if as_user:
@@ -67,7 +70,7 @@ def run_git(
         source.write(stdin)
         source.seek(0)
         try:
-            status, printed, said = git.Git().execute(  # type: ignore[call-overload]
+            status, printed, said = git.Git().execute(
                 [*command, "-C", str(folder), *arguments],
                 istream=source,
                 with_extended_output=True,

@@ -30,10 +30,10 @@ def is_clutter(path: Path) -> bool:
 
 def patterns(lines: Iterable[str]) -> GitIgnoreSpec:
     """Like git, this passes over a malformed pattern."""
-    return GitIgnoreSpec.from_lines(filter(_is_pattern, lines))
+    return GitIgnoreSpec.from_lines(filter(is_pattern, lines))
 
 
-def _is_pattern(line: str) -> bool:
+def is_pattern(line: str) -> bool:
     try:
         GitIgnoreSpec.from_lines([line])
     except (ValueError, re.error):

@@ -1,6 +1,7 @@
 """A three-way merge that, unlike git's, combines edits to neighbouring lines."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
@@ -15,7 +16,7 @@ from trialforge.text import one_line
 _Value = TypeVar("_Value")
 _ASSIGNED_NAME = re.compile(rb"""\s*[\w."'-]+(?=\s*[=:])""")
 _QUOTED_LINES = 12
-_EXACT_LINES = 2000  # beyond this, matching very common lines too would take quadratic time
+_MAX_EQUAL_PAIRS = 2_000_000  # matching costs a step for each; beyond this, a stretch is taken as one edit
 
 
 @dataclass(frozen=True)
@@ -109,9 +110,24 @@ def _hunks(base: list[bytes], side: list[bytes]) -> Iterator[_Hunk]:
 
 
 def _aligned(old: list[bytes], new: list[bytes]) -> Iterator[tuple[bool, int, int, int, int]]:
-    matcher = SequenceMatcher(None, old, new, autojunk=len(new) > _EXACT_LINES)
-    for tag, start, end, first, last in matcher.get_opcodes():
-        yield tag == "equal", start, end, first, last
+    """Stretches of `old` and of `new` that correspond, and whether they are the same."""
+    head = _shared(old, new)
+    tail = _shared(old[head:][::-1], new[head:][::-1])
+    old_end, new_end = len(old) - tail, len(new) - tail
+    yield True, 0, head, 0, head
+    copies = Counter(new[head:new_end])
+    if sum(copies[line] for line in old[head:old_end]) > _MAX_EQUAL_PAIRS:
+        yield False, head, old_end, head, new_end
+    else:
+        matcher = SequenceMatcher(None, old[head:old_end], new[head:new_end], autojunk=False)
+        for tag, start, end, first, last in matcher.get_opcodes():
+            yield tag == "equal", head + start, head + end, head + first, head + last
+    yield True, old_end, len(old), new_end, len(new)
+
+
+def _shared(one: list[bytes], other: list[bytes]) -> int:
+    differences = (at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
+    return next(differences, min(len(one), len(other)))
 
 
 def _name(line: bytes) -> bytes:

@@ -13,6 +13,7 @@ from trialforge.lineage.ignores import (
     folders_above,
     is_clutter,
     is_git_folder,
+    is_pattern,
     patterns,
     with_folders,
 )
@@ -30,6 +31,8 @@ def snapshot_recipe(
         raise BadInput(
             f"The recipe {folder} is not a folder. Set `recipe` to the folder that holds the code."
         )
+    if malformed := [line for line in ignore if not is_pattern(line)]:
+        raise BadInput(f"`ignore` takes gitignore-style patterns, such as runs/. Mend {malformed[0]!r}.")
     try:
         found = _within_limits(folder, _Recipe(folder, ignore, exclude).files(), max_bytes)
         entries = {

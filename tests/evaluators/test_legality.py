@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 from trialforge.changes import LINK, SUBMODULE, Change
+from trialforge.errors import BadInput
 from trialforge.evaluators.legality import check_edit, may_edit
 from trialforge.task import Task
 
@@ -24,6 +25,11 @@ def verdict(*changes, own=None, **keys):
 
 def short(text):
     return str(text)[:30]
+
+
+def test_a_malformed_pattern_is_bad_input():
+    with pytest.raises(BadInput, match="`editable` takes"):
+        may_edit(task(), ["!"])
 
 
 def test_an_empty_edit_is_no_edit():

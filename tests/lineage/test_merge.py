@@ -77,6 +77,13 @@ def test_a_changed_mode_merges_with_a_changed_text(tmp_path):
     assert (change.after, change.mode) == (b"2", EXECUTABLE)
 
 
+def test_edits_to_a_long_file_of_repeated_lines_merge():
+    def table(*changed):
+        return b"".join(b"x\n" if row in changed else b"%d\n" % (row % 150) for row in range(30_000))
+
+    assert merge_text(table(), table(5, 29_000), table(6, 20_000)) == table(5, 6, 20_000, 29_000)
+
+
 def test_one_keep_can_be_left_out_of_the_head(merged):
     parent, keep, head = ({"a": f"A = {a}\nB = {b}\n"} for a, b in [(1, 1), (2, 1), (2, 2)])
     assert merged(keep, head, parent) == {"a": b"A = 1\nB = 2\n"}

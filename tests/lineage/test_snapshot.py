@@ -69,6 +69,8 @@ def test_an_excluded_folder_around_the_recipe_hides_only_the_rest(repository, re
 def test_a_recipe_that_cannot_be_copied_is_refused_with_the_cure(repository, recipe, monkeypatch):
     with pytest.raises(BadInput, match="no file to copy"):
         snapshot(repository, recipe, exclude=[recipe])
+    with pytest.raises(BadInput, match="Mend '!'"):
+        snapshot(repository, recipe, ignore=["!"])
     with pytest.raises(BadInput, match="not a folder"):
         snapshot(repository, recipe / "train.py")
     os.truncate(write(recipe, {"model.pt": ""}) / "model.pt", 10**10)
