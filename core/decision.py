@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from statistics import fmean, median
 from typing import Literal
 
-from trialforge.experience import Experience
+from trialforge.experience import Contest, Experience
 from trialforge.gates import Runs, read_gates
 from trialforge.noise import CURES, varies
+from trialforge.promotion import beats, next_step
 from trialforge.records import Evaluation, Failure, Trial
 from trialforge.task import Task
 from trialforge.timing import race
@@ -18,8 +19,6 @@ MOST_GATE_RUNS = 5
 MOST_BASE_FAILURES = 2
 AUDITED_SHARE = 0.2
 """Of the candidates that the proxy rejects, the share that gets a full run anyway."""
-_CLEARLY = 2 * math.sqrt(2)
-"""Two standard errors of the difference between two runs, in units of the noise."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +54,10 @@ def noise_warning(baseline: Trial, task: Task) -> str | None:
 
 def head_estimate(head: Trial, task: Task, experience: Experience) -> float:
     """The head's score, corrected for the luck that promoted it."""
-    return fmean(head.scores)
+    deviation = experience.cautious_noise(task.noise)
+    if task.timed or not deviation:
+        return median(head.scores)
+    return task.metric.sign * experience.level(head.number, _signed(head.scores, task), deviation).mean
 
 
 def decide(trial: Trial, base: Trial, task: Task, experience: Experience) -> Decision:
@@ -67,7 +69,7 @@ def decide(trial: Trial, base: Trial, task: Task, experience: Experience) -> Dec
     decision = contest(trial, base, task, experience)
 
     repeatable = task.noise != 0 and len(trial.scores) < MOST_GATE_RUNS
-    readings = read_gates(task, _numbers(trial), experience.metrics)
+    readings = read_gates(task, _numbers(trial), experience.metrics.values())
     for reading in readings:
         in_doubt = reading.close and decision.action != "discard" and (repeatable or decision.action != "win")
         if not reading.passes and not in_doubt:
@@ -87,8 +89,7 @@ def _screen(trial: Trial, base: Trial, task: Task, experience: Experience) -> De
     if not ours or not theirs:
         return Decision("run", "A short run failed, so the full run decides.")
     facts = f"its short run scored {fmean(ours):.6g} against the head's {fmean(theirs):.6g}"
-    gain = task.metric.sign * (fmean(ours) - fmean(theirs))
-    if gain >= -_CLEARLY * (experience.noise(task.noise) or 0):
+    if not _clearly_worse(fmean(ours), fmean(theirs), task, experience):
         return Decision("run", f"Worth a full run: {facts}.")
     # Steps of the golden ratio spread evenly, and never fall in step with the specialists' turns.
     if trial.number * (math.sqrt(5) - 1) / 2 % 1 < AUDITED_SHARE:
@@ -97,46 +98,46 @@ def _screen(trial: Trial, base: Trial, task: Task, experience: Experience) -> De
 
 
 def _exact(trial: Trial, base: Trial, task: Task, experience: Experience) -> Decision:
-    ours, theirs = fmean(trial.scores), fmean(base.scores)
-    gain = task.metric.sign * (ours - theirs)
-    enough = (
-        varies([ours, theirs]) and gain > 0 and (gain > task.min_gain or math.isclose(gain, task.min_gain))
-    )
-    return _explained("win" if enough else "discard", task, trial.scores, theirs)
+    sign, theirs = task.metric.sign, fmean(base.scores)
+    better = beats(sign * fmean(trial.scores), sign * theirs, task.min_gain)
+    return _explained("win" if better else "discard", task, trial.scores, theirs)
 
 
 def _timed(trial: Trial, base: Trial, task: Task, experience: Experience) -> Decision:
-    sign, scores = task.metric.sign, trial.scores
-    runs = [run for run in base.full_runs if run.rival == trial.number]
+    scores, runs = trial.scores, _runs_beside(trial, base)
     beside = _scores(runs)
     if len(runs) - len(beside) >= MOST_BASE_FAILURES:
         return Decision("discard", "The head's runs beside it failed, so the two cannot be compared.")
     usual = median(beside or base.scores)
     # The head's earlier runs may turn a candidate away, but never promote one.
-    if not runs and sign * (scores[0] - usual) < -_CLEARLY * (experience.noise(task.noise) or 0):
+    if not runs and _clearly_worse(scores[0], usual, task, experience):
         return _explained("discard", task, scores, usual)
-    action = race([sign * score for score in scores], [sign * score for score in beside], task.min_gain)
-    return _explained(action, task, scores, usual)
+    return _explained(race(_signed(scores, task), _signed(beside, task), task.min_gain), task, scores, usual)
 
 
 def _noisy(trial: Trial, base: Trial, task: Task, experience: Experience) -> Decision:
-    scores, theirs = trial.scores, fmean(base.scores)
-    gain = task.metric.sign * (fmean(scores) - theirs) - task.min_gain
-    error = (experience.noise(task.noise) or 0) * math.sqrt(1 / len(scores) + 1 / len(base.scores))
-    action: Action = "discard"
-    if gain > (2 if len(scores) < 3 else 1.25) * error:
-        action = "win"
-    elif gain > error / 2 and len(scores) < 3:
-        action = "run"
-    return _explained(action, task, scores, theirs)
+    scores, base_scores = _signed(trial.scores, task), _signed(base.scores, task)
+    contest = Contest(trial.number, scores, base.number, base_scores, trial.kind == "merge")
+    step = next_step(contest, experience, task.noise, task.min_gain, len(_runs_beside(trial, base)))
+    known = experience.with_repeats(contest)
+    return _explained(step, task, trial.scores, head_estimate(base, task, known), known.noise(task.noise))
 
 
-def _explained(action: Action, task: Task, scores: list[float], theirs: float) -> Decision:
+def _clearly_worse(ours: float, theirs: float, task: Task, experience: Experience) -> bool:
+    """By two standard errors of the difference between two runs."""
+    return task.metric.sign * (theirs - ours) > 2 * math.sqrt(2) * (experience.noise(task.noise) or 0)
+
+
+def _explained(
+    action: Action, task: Task, scores: list[float], theirs: float, noise: float | None = None
+) -> Decision:
     gain = task.metric.sign * (fmean(scores) - theirs)
     if action == "win":
         verdict = "Better"
-    elif action != "discard":
-        verdict = "A close call"
+    elif action == "run":
+        verdict = "Worth another run"
+    elif action == "run_base":
+        verdict = "Worth another run of the head"
     elif gain <= 0:
         verdict = "No better"
     elif gain < task.min_gain:
@@ -144,11 +145,19 @@ def _explained(action: Action, task: Task, scores: list[float], theirs: float) -
     else:
         verdict = "Too close to tell from noise"
     facts = f"{task.metric.name} {_summary(scores)} against the head's {theirs:.6g}"
-    return Decision(action, f"{verdict}: {facts}.")
+    return Decision(action, f"{verdict}: {facts}" + (f" (noise {noise:.2g})." if noise else "."))
 
 
 def _summary(scores: list[float]) -> str:
     return f"{fmean(scores):.6g}" + (f" over {len(scores)} runs" if len(scores) > 1 else "")
+
+
+def _signed(scores: list[float], task: Task) -> list[float]:
+    return [task.metric.sign * score for score in scores]
+
+
+def _runs_beside(trial: Trial, base: Trial) -> list[Evaluation]:
+    return [run for run in base.full_runs if run.rival == trial.number]
 
 
 def _numbers(trial: Trial) -> Runs:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from statistics import mean
 
 from trialforge.fields import Gate
-from trialforge.noise import pooled
+from trialforge.noise import offsets, pooled
 from trialforge.records import Failure
 from trialforge.task import Task
 
@@ -51,7 +51,7 @@ def read_gates(task: Task, runs: Runs, others: Iterable[Runs] = ()) -> list[Read
 
 
 def _is_close(gate: Gate, values: Sequence[float], groups: Iterable[Sequence[float]]) -> bool:
-    noise = pooled(groups)
+    noise = pooled(map(offsets, groups))
     if not values or noise is None:
         return False
     errors = 2 + 2 / noise.freedom  # wider while the noise is itself a guess

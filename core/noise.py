@@ -1,18 +1,17 @@
-"""How much a number varies from seed to seed, estimated so that one wild run does not count for much."""
+"""How much a number varies from seed to seed, estimated so that one wild run does not count."""
 
 import math
 from collections.abc import Iterable, Sequence
-from statistics import median_low
 from typing import NamedTuple
 
 CURES = "Read TRIAL_SEED in the recipe, or state `noise: 0` if the task is deterministic."
-_WILD = 5
-"""A run counts as at most this many typical deviations from the middle of its group."""
+WILD = 7
+"""A run this many deviations from the middle of its recipe's runs has diverged."""
 
 
 class Noise(NamedTuple):
     deviation: float
-    freedom: int
+    freedom: float
     """Its degrees of freedom: the number of repeats behind it."""
 
 
@@ -21,23 +20,39 @@ def varies(values: Sequence[float]) -> bool:
     return len(values) > 1 and not math.isclose(min(values), max(values), rel_tol=1e-14)
 
 
+def tame(values: Sequence[float], deviation: float) -> list[float]:
+    """The values that are not wild. Of two that disagree, the higher."""
+    middle = sorted(values)[len(values) // 2]
+    return [value for value in values if abs(value - middle) <= WILD * deviation]
+
+
+def offsets(runs: Sequence[float]) -> tuple[float, ...]:
+    """How far each other run of one recipe lies from the middle one: all that they say about the noise."""
+    if not varies(runs):
+        return (0.0,) * (len(runs) - 1)
+    others = sorted(runs)
+    middle = others.pop(len(others) // 2)
+    return tuple(value - middle for value in others)
+
+
 def pooled(groups: Iterable[Sequence[float]]) -> Noise | None:
-    """From groups of runs, each group of one recipe. None where nothing was repeated."""
-    repeated = [group for group in groups if len(group) > 1]
-    if not repeated:
-        return None
-    freedom = sum(len(group) - 1 for group in repeated)
-    offsets = []
-    for group in filter(varies, repeated):
-        middle = median_low(group)
-        offsets.append([value - middle for value in group])
-    sizes = [abs(offset) for group in offsets for offset in group if offset]
+    """From the `offsets` of several recipes. None where nothing was repeated."""
+    groups = [group for group in groups if group]
+    sizes = sorted(abs(offset) for group in groups for offset in group if offset)
     if not sizes:
-        return Noise(0.0, freedom)
-    # With few repeats the typical size is itself a guess, so only the wildest runs are cut.
-    cap = median_low(sizes) * _WILD * (1 + 20 / len(sizes) ** 2)
-    squares = 0.0
-    for group in offsets:
-        cut = [max(-1.0, min(1.0, offset / cap)) for offset in group]
-        squares += sum(value * value for value in cut) - sum(cut) ** 2 / len(cut)
-    return Noise(cap * math.sqrt(squares / freedom), freedom)
+        return Noise(0.0, sum(map(len, groups))) if groups else None
+    typical = sizes[(len(sizes) - 1) // 2]
+    # With few repeats the typical size is itself a guess, so only the wildest runs are left out.
+    limit = WILD * (1 + 16 / len(sizes) ** 2)
+    squares, freedom = 0.0, 0
+    for group in groups:
+        total, count = 0.0, 0
+        for offset in group:
+            scaled = offset / typical
+            if -limit <= scaled <= limit:
+                total += scaled
+                squares += scaled * scaled
+                count += 1
+        squares -= total * total / (count + 1)
+        freedom += count
+    return Noise(typical * math.sqrt(squares / freedom), freedom)

@@ -7,7 +7,8 @@ goes or drifts falls on both sides and mixes their runs; only a real gain keeps 
 import math
 from collections.abc import Sequence
 from statistics import fmean, stdev
-from typing import Literal
+
+from trialforge.promotion import Step
 
 MOST_PAIRS = 8
 _UPSETS = {5: 0, 6: 2, 7: 4, 8: 8}
@@ -15,9 +16,7 @@ _UPSETS = {5: 0, 6: 2, 7: 4, 8: 8}
 Each is the exact Mann-Whitney bound at about 0.5%."""
 
 
-def race(
-    scores: Sequence[float], beside: Sequence[float], min_gain: float
-) -> Literal["run", "run_base", "win", "discard"]:
+def race(scores: Sequence[float], beside: Sequence[float], min_gain: float) -> Step:
     """Both are signed so that higher is better. `beside` are the head's runs between the candidate's."""
     if len(beside) < len(scores):
         return "run_base"

@@ -1,0 +1,83 @@
+"""The promotion rule for a noisy metric: run again while a run is worth more than a new candidate.
+
+Scores are signed, so that higher is better. Worth is in units of the noise's deviation.
+"""
+
+import math
+from statistics import fmean
+from typing import Literal
+
+from trialforge.effects import EFFECTS, Estimate
+from trialforge.experience import Contest, Experience, Judgement
+from trialforge.noise import tame, varies
+
+Step = Literal["run", "run_base", "win", "discard"]
+
+MOST_RUNS = 6
+MOST_BASE_RUNS = 3
+"""For the sake of one candidate."""
+UNREAL_KEEP_COST = 0.9
+"""What a keep that is not real costs beside its harm: it clutters the recipe and misleads the specialists."""
+_ENOUGH_REPEATS = 8
+"""Until the noise has this many degrees of freedom, every candidate that is ahead runs twice."""
+_HEAD_RUN_BONUS = 1.5
+"""A run of the head also serves the candidates to come."""
+_RIVALS_BEFORE_RECHECK = 15
+_YIELDS = [0.6 * max(0, min(effect, 4)) * min(1, effect / 3) for effect in EFFECTS]
+"""What a new candidate with each effect brings in per evaluation. Small gains are often missed."""
+
+
+def next_step(
+    contest: Contest, experience: Experience, stated: float | None, min_gain: float, base_runs: int
+) -> Step:
+    """`base_runs` counts the base's runs that this candidate has asked for, failed ones too."""
+    known = experience.with_repeats(contest)
+    judgement = known.judge(contest, stated)
+    runs, mean = len(contest.scores), fmean(contest.scores)
+    if judgement is None:
+        # Nothing has varied yet. A second run shows whether this candidate is the first that does.
+        ahead = beats(mean, fmean(contest.base_scores), min_gain)
+        return "discard" if not ahead else "run" if runs < 2 else "win"
+
+    deviation, head, found = judgement
+    may_run_base = base_runs < MOST_BASE_RUNS
+    if may_run_base and _head_is_in_doubt(contest, judgement):
+        return "run_base"
+
+    worth = found.gain - min_gain / deviation - UNREAL_KEEP_COST * (1 - found.real)
+    of_run = _value_of_a_run(found.candidate, worth) if runs < MOST_RUNS else 0
+    of_base_run = _HEAD_RUN_BONUS * _value_of_a_run(found.head, worth) if may_run_base else 0
+    of_new_candidate = 0.01 + sum(share * gain for share, gain in zip(known.shares, _YIELDS, strict=True))
+    if max(of_run, of_base_run) > of_new_candidate:
+        return "run" if of_run >= of_base_run else "run_base"
+    if runs == 1 and mean > head.mean and known.freedom(stated) < _ENOUGH_REPEATS:
+        return "run"
+    if worth <= 0:
+        return "discard"
+    # The head's level leans on the model; a keep must also show in the runs themselves.
+    if beats(mean, fmean(tame(contest.base_scores, deviation)), min_gain):
+        return "win"
+    return "run_base" if may_run_base else "discard"
+
+
+def beats(score: float, other: float, min_gain: float) -> bool:
+    """Strictly better, by at least `min_gain`, whatever floats round to."""
+    gain = score - other
+    return gain > 0 and varies([score, other]) and (gain > min_gain or math.isclose(gain, min_gain))
+
+
+def _head_is_in_doubt(contest: Contest, judgement: Judgement) -> bool:
+    """One freak run must not make a head unbeatable, nor one that diverged make it a pushover."""
+    scores = contest.base_scores
+    if len(scores) == 1:
+        return judgement.head.rivals >= _RIVALS_BEFORE_RECHECK
+    return len(scores) == 2 and len(tame(scores, judgement.deviation)) == 1
+
+
+def _value_of_a_run(side: Estimate, worth: float) -> float:
+    """What one more run of this side is expected to add, by reversing the choice: the knowledge gradient."""
+    swing = abs(side.with_gain + UNREAL_KEEP_COST * side.with_real) / math.sqrt(side.variance + 1)
+    if not swing:
+        return 0
+    z = abs(worth) / swing
+    return swing * (math.exp(-z * z / 2) / math.sqrt(2 * math.pi) - z * math.erfc(z / math.sqrt(2)) / 2)
