@@ -28,6 +28,9 @@ class Decision:
     failure: Failure | None = None
 
 
+_INCOMPARABLE = Decision("discard", "The head's runs beside it failed, so the two cannot be compared.")
+
+
 def baseline_runs(task: Task) -> int:
     return 1 if task.noise == 0 else task.seeds.baseline
 
@@ -65,6 +68,10 @@ def decide(trial: Trial, base: Trial, task: Task, experience: Experience) -> Dec
     if not trial.scores:
         screened = task.stages.proxy is not None and trial.kind == "proposal"
         return _screen(trial, base, task, experience) if screened else Decision("run", "It has no score yet.")
+    if not base.scores:
+        if len(_runs_beside(trial, base)) < MOST_BASE_FAILURES:
+            return Decision("run_base", "The head has no score yet.")
+        return _INCOMPARABLE
     contest = _exact if task.noise == 0 else _timed if task.timed else _noisy
     decision = contest(trial, base, task, experience)
 
@@ -107,7 +114,7 @@ def _timed(trial: Trial, base: Trial, task: Task, experience: Experience) -> Dec
     scores, runs = trial.scores, _runs_beside(trial, base)
     beside = _scores(runs)
     if len(runs) - len(beside) >= MOST_BASE_FAILURES:
-        return Decision("discard", "The head's runs beside it failed, so the two cannot be compared.")
+        return _INCOMPARABLE
     usual = median(beside or base.scores)
     # The head's earlier runs may turn a candidate away, but never promote one.
     if not runs and _clearly_worse(scores[0], usual, task, experience):

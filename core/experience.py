@@ -14,6 +14,9 @@ from trialforge.effects import EFFECTS, FIRST_GUESS, Posterior, for_a_merge, pos
 from trialforge.noise import Noise, offsets, pooled, tame
 from trialforge.records import Trial
 
+RUNS_TO_SHOW_CALM = 5
+"""A head that is `calm` over this many runs starts the learning afresh."""
+_CALM = 1 / 3
 _GUESS_WEIGHT = 20
 """The first guess at the shares of effects counts as this many trials."""
 _FADE = 0.995
@@ -38,6 +41,8 @@ class Level(NamedTuple):
     """How many of its own runs this includes."""
     rivals: int = 0
     """The candidates that it has outlasted."""
+    ties: int = 0
+    """Those of them that scored almost the same: a hint that the noise is smaller than thought."""
 
 
 class Contest(NamedTuple):
@@ -94,7 +99,16 @@ class Experience:
         return Experience(repeats, pooled(repeats.values()), self.counts, self.levels, self.metrics)
 
     def with_repeats(self, contest: Contest) -> "Experience":
-        return self.with_runs(contest.base, contest.base_scores).with_runs(contest.trial, contest.scores)
+        known, level, runs = self, self.levels.get(contest.base), len(contest.base_scores)
+        # Noise often shrinks as a recipe improves. All that was learnt in the old unit is then stale.
+        if level and runs > level.runs and runs >= RUNS_TO_SHOW_CALM and self.calm(contest.base_scores):
+            known = Experience(metrics=self.metrics)
+        return known.with_runs(contest.base, contest.base_scores).with_runs(contest.trial, contest.scores)
+
+    def calm(self, scores: Sequence[float]) -> bool:
+        """Whether these runs of one recipe vary far less than the noise would have them."""
+        own = pooled([offsets(scores)])
+        return bool(own and self.measured and own.deviation < _CALM * self.measured.deviation)
 
     def after_contest(self, contest: Contest, won: bool, stated: float | None) -> "Experience":
         known = self.with_repeats(contest)
@@ -104,12 +118,14 @@ class Experience:
         deviation, head, found = judgement
         # A loser tells of the head too: when many score just below it, the head was lucky.
         mean, variance = head.mean + deviation * found.head.mean, max(found.head.variance, _LEAST_VARIANCE)
-        levels = _latest(self.levels, contest.base, Level(mean, variance, head.runs, head.rivals + 1), _HEADS)
+        tie = abs(fmean(contest.scores) - fmean(contest.base_scores)) < _CALM * deviation
+        level = Level(mean, variance, head.runs, head.rivals + 1, head.ties + tie)
+        levels = _latest(known.levels, contest.base, level, _HEADS)
         if won:
             mean = head.mean + deviation * found.candidate.mean
             level = Level(mean, found.candidate.variance, len(contest.scores))
             levels = _latest(levels, contest.trial, level, _HEADS)
-        counts = self.counts
+        counts = known.counts
         if not contest.merge:
             counts = tuple([_FADE * old + new for old, new in zip(counts, found.chances, strict=True)])
         return Experience(known.repeats, known.measured, counts, levels, self.metrics)
@@ -152,7 +168,7 @@ class Experience:
             return known
         variance = 1 / (1 / known.variance + len(fresh))
         mean = known.mean + variance * sum(score - known.mean for score in fresh)
-        return Level(mean, variance, len(scores), known.rivals)
+        return Level(mean, variance, len(scores), known.rivals, known.ties)
 
 
 def _latest(entries: Mapping[int, T], key: int, value: T, most: int) -> dict[int, T]:

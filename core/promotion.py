@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import Literal
 
 from trialforge.effects import EFFECTS, Estimate
-from trialforge.experience import Contest, Experience, Judgement
+from trialforge.experience import RUNS_TO_SHOW_CALM, Contest, Experience, Judgement
 from trialforge.noise import tame, varies
 
 Step = Literal["run", "run_base", "win", "discard"]
@@ -23,6 +23,7 @@ _ENOUGH_REPEATS = 8
 _HEAD_RUN_BONUS = 1.5
 """A run of the head also serves the candidates to come."""
 _RIVALS_BEFORE_RECHECK = 15
+_TIES_BEFORE_RECHECK = 3
 _YIELDS = [0.6 * max(0, min(effect, 4)) * min(1, effect / 3) for effect in EFFECTS]
 """What a new candidate with each effect brings in per evaluation. Small gains are often missed."""
 
@@ -41,7 +42,8 @@ def next_step(
 
     deviation, head, found = judgement
     may_run_base = base_runs < MOST_BASE_RUNS
-    if may_run_base and _head_is_in_doubt(contest, judgement):
+    noise_in_doubt = stated is None and _noise_is_in_doubt(contest, judgement, experience)
+    if may_run_base and (noise_in_doubt or _head_is_in_doubt(contest, judgement)):
         return "run_base"
 
     worth = found.gain - min_gain / deviation - UNREAL_KEEP_COST * (1 - found.real)
@@ -72,6 +74,14 @@ def _head_is_in_doubt(contest: Contest, judgement: Judgement) -> bool:
     if len(scores) == 1:
         return judgement.head.rivals >= _RIVALS_BEFORE_RECHECK
     return len(scores) == 2 and len(tame(scores, judgement.deviation)) == 1
+
+
+def _noise_is_in_doubt(contest: Contest, judgement: Judgement, experience: Experience) -> bool:
+    """Noise that is overrated hides every gain, and then no close call comes to correct it."""
+    scores = contest.base_scores
+    if judgement.head.ties < _TIES_BEFORE_RECHECK or len(scores) >= RUNS_TO_SHOW_CALM:
+        return False
+    return len(scores) == 1 or experience.calm(scores)
 
 
 def _value_of_a_run(side: Estimate, worth: float) -> float:
