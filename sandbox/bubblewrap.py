@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 
 from trialforge.sandbox.folders import Scratch, User, harness_user, scratch_for
-from trialforge.sandbox.gpus import find_devices
+from trialforge.sandbox.gpus import find_devices, with_driver
 from trialforge.sandbox.interpreter import Interpreter
 from trialforge.sandbox.local import LocalCommand
 from trialforge.sandbox.owner import MARK_VARIABLE, Owner
@@ -83,7 +83,7 @@ class BubblewrapSandbox:
         self._interpreter, self._hidden, self._owner = interpreter, hidden, owner
 
     def run(self, job: Job, cancel: threading.Event) -> Outcome:
-        mark, devices = self._owner.new_mark(), find_devices(job.gpus)
+        job, mark, devices = with_driver(job), self._owner.new_mark(), find_devices(job.gpus)
         with (
             scratch_for(job, job.workdir.parent / mark, _user()) as scratch,
             reserved_cores(job.caps.cpus) as cores,
@@ -119,8 +119,6 @@ def _files(job: Job, view: View, scratch: Scratch, nodes: tuple[Path, ...]) -> l
         words += ["--perms", "1777", "--size", job.caps.shm, "--tmpfs", "/dev/shm"]
     else:
         words += ["--bind", scratch.shm, "/dev/shm"]
-    for node in nodes:
-        words += ["--dir", node.parent, "--dev-bind", node, node]
     for link, destination in system_links().items():
         words += ["--symlink", destination, link]
     # Parents that bubblewrap makes by itself are closed to other users.
@@ -131,6 +129,8 @@ def _files(job: Job, view: View, scratch: Scratch, nodes: tuple[Path, ...]) -> l
     words += ["--ro-bind-try", hardware, hardware]
     for mount in view.mounts:
         words += ["--bind" if mount.writable else "--ro-bind", mount.source, mount.target]
+    for node in nodes:
+        words += ["--dir", node.parent, "--dev-bind", node, node]
     return [*map(str, words), "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/"]
 
 

@@ -16,7 +16,7 @@ from docker.types import DeviceRequest, LogConfig, Mount, Ulimit
 from trialforge.errors import BadInput, HarnessFault
 from trialforge.sandbox.container import ENGINE_ERRORS, Container
 from trialforge.sandbox.folders import Scratch, User, harness_user, scratch_for
-from trialforge.sandbox.gpus import find_devices
+from trialforge.sandbox.gpus import find_devices, with_driver
 from trialforge.sandbox.interpreter import find_interpreter
 from trialforge.sandbox.owner import Owner
 from trialforge.sandbox.protocol import Job, Outcome, Runtime, SandboxName
@@ -112,7 +112,7 @@ class DockerSandbox:
         return self._api.inspect_image(f"trialforge-empty:{tag}")
 
     def run(self, job: Job, cancel: threading.Event) -> Outcome:
-        mark = self._owner.new_mark()
+        job, mark = with_driver(job) if self._interpreter else job, self._owner.new_mark()
         user = _NOBODY if os.geteuid() == 0 and not self._rootless else harness_user()
         with scratch_for(job, job.workdir.parent / mark, user) as scratch:
             settings = self._settings(job, scratch, mark)

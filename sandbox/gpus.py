@@ -3,11 +3,12 @@
 import os
 import re
 import subprocess
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
 from trialforge.errors import BadInput, HarnessFault
+from trialforge.sandbox.protocol import Job
 
 _DEVICE = re.compile(r"[0-9]+|(GPU|MIG)-[\w/-]+")
 _SHARED_NODES = ("nvidiactl", "nvidia-uvm", "nvidia-uvm-tools", "dxg")
@@ -71,3 +72,13 @@ def find_devices(gpus: tuple[str, ...]) -> Devices:
     found = [_identify(gpu) for gpu in gpus]
     nodes = [DEV / name for name in (*_SHARED_NODES, *(f"nvidia{minor}" for _, minor in found))]
     return Devices(tuple(node for node in nodes if node.exists()), ",".join(uuid for uuid, _ in found))
+
+
+def with_driver(job: Job) -> Job:
+    """Some clusters keep the driver's libraries where only the caller's LD_LIBRARY_PATH finds them."""
+    folders = [Path(entry) for entry in os.environ.get("LD_LIBRARY_PATH", "").split(":")]
+    drivers = [folder for folder in folders if folder.is_absolute() and any(folder.glob("libcuda.so.1"))]
+    if not job.gpus or not drivers:
+        return job
+    search = ":".join(filter(None, [job.env.get("LD_LIBRARY_PATH"), *map(str, drivers)]))
+    return replace(job, mounts=(*job.mounts, *drivers), env={**job.env, "LD_LIBRARY_PATH": search})

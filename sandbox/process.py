@@ -6,6 +6,7 @@ import threading
 from pathlib import Path
 
 from trialforge.sandbox.folders import harness_user, scratch_for
+from trialforge.sandbox.gpus import with_driver
 from trialforge.sandbox.interpreter import Interpreter
 from trialforge.sandbox.local import LocalCommand
 from trialforge.sandbox.owner import MARK_VARIABLE, Owner
@@ -23,7 +24,7 @@ class ProcessSandbox:
         self._interpreter, self._owner = interpreter, owner
 
     def run(self, job: Job, cancel: threading.Event) -> Outcome:
-        mark, python = self._owner.new_mark(), self._interpreter.executable
+        job, mark, python = with_driver(job), self._owner.new_mark(), self._interpreter.executable
         # Not beside the job's folders: sockets are made under TMPDIR, and their paths must be short.
         root = Path(tempfile.gettempdir(), mark)
         with scratch_for(job, root, harness_user()) as scratch, reserved_cores(job.caps.cpus) as cores:

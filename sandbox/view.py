@@ -2,18 +2,15 @@
 
 import math
 import os
-import shutil
-import stat
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 
 from trialforge.errors import BadInput
-from trialforge.sandbox.folders import Scratch, harness_user
+from trialforge.sandbox.folders import Scratch
 from trialforge.sandbox.interpreter import Interpreter
+from trialforge.sandbox.private import readable
 from trialforge.sandbox.protocol import Job
-from trialforge.units import format_size
 
 WORKDIR, OUTPUT, HOME, BIN = (Path("/trial", name) for name in ("work", "output", "home", "bin"))
 TMP = Path("/tmp")
@@ -22,8 +19,6 @@ HOSTNAME = "trial"
 _TOP_FOLDERS = tuple(Path("/", name) for name in ("bin", "lib", "lib32", "lib64"))
 _SYSTEM = ("/usr", "/nix/store", "/etc/alternatives", "/etc/ld.so.cache", "/etc/fonts", "/etc/ssl/certs")
 _THREAD_VARIABLES = ("OMP", "OPENBLAS", "MKL", "NUMEXPR", "NUMBA", "RAYON")
-_ENTRIES_CHECKED = 5000
-_LARGEST_COPY = 10**9
 
 
 @dataclass(frozen=True)
@@ -76,22 +71,27 @@ def build_view(job: Job, scratch: Scratch, interpreter: Interpreter | None, hidd
     for path in (*shown, *job.inputs.values()):
         if not path.exists():
             raise BadInput(f"{path} is gone; put it back, or take it out of the task file")
-    mounts = [Mount(_readable(path.resolve(), scratch), path) for path in _outermost(shown)]
-    if interpreter:
-        system = [path for path in (*map(Path, _SYSTEM), *_TOP_FOLDERS) if path.exists()]
-        needed = _outermost([*system, *interpreter.paths, *shown])
-        mounts = [mount for mount in mounts if mount.target in needed]
-        others = set(needed) - set(shown) - set(system_links())
-        mounts += [Mount(path.resolve(), path) for path in others]
-        scratch.alias("python", str(interpreter.executable))
-    scratch.alias(*(("python3", str(interpreter.executable)) if interpreter else ("python", "python3")))
-    # A link inside a mounted folder may lead out of it.
-    leading_out = [path.resolve() for path in shown if all(path != mount.target for mount in mounts)]
-    for path in _outermost(leading_out):
-        if not any(path.is_relative_to(mount.target) for mount in mounts):
-            mounts.append(Mount(_readable(path, scratch), path))
     secret = covered(hidden, interpreter.essentials if interpreter else ())
-    mounts = [part for mount in mounts for part in _masked(mount, mount.target.resolve(), secret, scratch)]
+    system = [path for path in (*map(Path, _SYSTEM), *_TOP_FOLDERS) if path.exists()]
+    runtime = {*system, *interpreter.paths} if interpreter else set()
+    # A link inside a mounted folder may lead out of it, so each is shown at its real path too.
+    wanted = _outermost([*runtime, *shown, *(path.resolve() for path in shown)])
+    mounts: list[Mount] = []
+    for path in wanted:
+        real = path.resolve()
+        if path not in runtime:
+            masked = any(real.is_relative_to(entry) for entry in secret)
+            source = real if masked else readable(real, scratch, secret)
+            mounts += _masked(Mount(source, path), real, secret, scratch)
+        elif path.is_symlink() and real.is_file() and _can_replace_folder(path, wanted):
+            # A mount would follow the link, and Python finds its library by where its links lead.
+            folder = scratch.folder(f"link-{len(mounts)}")
+            (folder / path.name).symlink_to(real)
+            mounts.append(Mount(folder, path.parent))
+        elif path not in system_links():
+            mounts += _masked(Mount(real, path), real, secret, scratch)
+    for name in ("python", "python3") if interpreter else ("python",):
+        scratch.alias(name, str(interpreter.executable) if interpreter else "python3")
     _make_mount_points(mounts, scratch)
 
     places = {"HOME": HOME, "TMPDIR": TMP, "TRIAL_OUTPUT": OUTPUT}
@@ -100,7 +100,7 @@ def build_view(job: Job, scratch: Scratch, interpreter: Interpreter | None, hidd
         real = path.resolve()
         places[name] = Path("/trial/inputs", name, "" if real.is_dir() else path.name)
         inside = [entry for entry in secret_inputs if real in entry.parents]
-        mounts += _masked(Mount(_readable(real, scratch, inside), places[name]), real, inside, scratch)
+        mounts += _masked(Mount(readable(real, scratch, inside), places[name]), real, inside, scratch)
     own = zip(scratch.writable, (WORKDIR, OUTPUT, HOME, TMP), strict=False)
     mounts += [Mount(source, target, writable=True) for source, target in own]
     mounts += [Mount(scratch.bin, BIN), Mount(scratch.tmp, Path("/var/tmp"), writable=True)]
@@ -110,6 +110,10 @@ def build_view(job: Job, scratch: Scratch, interpreter: Interpreter | None, hidd
 def _outermost(paths: Iterable[Path]) -> list[Path]:
     unique = set(paths)
     return sorted(path for path in unique if unique.isdisjoint(path.parents))
+
+
+def _can_replace_folder(link: Path, wanted: list[Path]) -> bool:
+    return link.parent != TMP and [path for path in wanted if link.parent in path.parents] == [link]
 
 
 def _masked(mount: Mount, real: Path, secret: list[Path], scratch: Scratch) -> Iterator[Mount]:
@@ -150,44 +154,3 @@ def _identity(scratch: Scratch) -> list[Mount]:
         "hosts": f"127.0.0.1 localhost {HOSTNAME}\n",
     }
     return [Mount(scratch.file(name, text), Path("/etc", name)) for name, text in files.items()]
-
-
-def _entries(top: Path, skipped: Iterable[Path]) -> Iterator[tuple[Path, os.stat_result]]:
-    waiting, left_out = [top], set(skipped)
-    for path in waiting:
-        if path not in left_out:
-            yield path, (status := path.lstat())
-            if stat.S_ISDIR(status.st_mode):
-                waiting += path.iterdir()
-
-
-def _readable(source: Path, scratch: Scratch, skipped: Iterable[Path] = ()) -> Path:
-    """Root's commands run as another user, so what only root may read is shown as a copy."""
-    if scratch.user == harness_user():
-        return source
-    for path, status in islice(_entries(source, skipped), _ENTRIES_CHECKED):
-        needed = 0o005 if stat.S_ISDIR(status.st_mode) else 0o004
-        if status.st_mode & needed != needed:
-            private = path
-            break
-    else:
-        return source
-    size = 0
-    for _, status in _entries(source, ()):
-        if (size := size + status.st_size) > _LARGEST_COPY:
-            raise BadInput(
-                f"{private} is private, root's sandboxes run as another user, and {source} is too large "
-                f"to copy (over {format_size(_LARGEST_COPY)}); run `chmod -R o+rX {source}`"
-            )
-    copy = scratch.root / f"copy-{len(list(scratch.root.iterdir()))}"
-    for path, status in _entries(source, ()):
-        twin = copy / path.relative_to(source)
-        if stat.S_ISLNK(status.st_mode):
-            twin.symlink_to(path.readlink())
-        elif stat.S_ISDIR(status.st_mode):
-            twin.mkdir()
-            twin.chmod(0o755)
-        else:
-            shutil.copyfile(path, twin) if stat.S_ISREG(status.st_mode) else twin.touch()
-            twin.chmod(0o755 if status.st_mode & 0o100 else 0o644)
-    return copy

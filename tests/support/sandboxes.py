@@ -60,6 +60,7 @@ def own_engine():
     if os.geteuid() != 0:
         pytest.skip("no engine answers at DOCKER_HOST, and only root can start dockerd")
     engine = Engine(Path(tempfile.mkdtemp(prefix="engine-", dir="/tmp")))  # a socket's path must be short
+    engine.folder.chmod(0o711)  # members of the socket's group may connect
     try:
         engine.start()
         yield engine
