@@ -1,6 +1,8 @@
 """The `llm` specialist: picks the mode that its model and server can manage, and runs it."""
 
 import logging
+import time
+from dataclasses import replace
 
 from trialforge.agents.brief import Brief
 from trialforge.agents.conversation import Conversation, Terms
@@ -8,7 +10,7 @@ from trialforge.agents.draft import Draft
 from trialforge.agents.model import Model, ModeRefused, Stopped
 from trialforge.agents.modes import ReplyMode, SchemaMode, ToolsMode
 from trialforge.agents.protocol import Workbench
-from trialforge.records import Proposal
+from trialforge.records import Failure, Proposal
 from trialforge.team import LlmSpec
 from trialforge.text import redact
 
@@ -25,7 +27,16 @@ class LlmSpecialist:
         self._barren = 0  # proposals running in which no edit landed
 
     def propose(self, brief: Brief, bench: Workbench) -> Proposal:
-        draft, conversation = Draft(brief, bench), Conversation(self._terms, bench)
+        conversation = Conversation(self._terms, bench)
+
+        def smoke() -> Failure | None:
+            """Off the clock: it may wait an hour for a slot, and the repairs come after it."""
+            started = time.monotonic()
+            failure = bench.smoke()
+            conversation.allowance.deadline += time.monotonic() - started
+            return failure
+
+        draft = Draft(brief, replace(bench, smoke=smoke))
         while not draft.done:
             mode = self._mode(draft, conversation)
             try:
@@ -41,6 +52,8 @@ class LlmSpecialist:
                     bench.smoke()
         if conversation.turns and mode.name != "schema":
             self._barren = 0 if draft.landed else self._barren + 1
+            if self._barren == _BARREN_BEFORE_SCHEMA:
+                log.warning("%s keeps making no usable edit; trying schema mode", self._terms.model.title)
         draft.hypothesis = redact(draft.hypothesis, self._terms.model.secrets)
         draft.problem = redact(draft.problem, self._terms.model.secrets)
         return draft.proposal()

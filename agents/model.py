@@ -46,7 +46,7 @@ class Allowance:
     """What one proposal has left."""
 
     deadline: float
-    """On the monotonic clock. An outage moves it."""
+    """On the monotonic clock. Outages and smoke runs move it."""
     cancel: threading.Event
 
     def check(self) -> None:
@@ -120,6 +120,8 @@ class Model:
             try:
                 allowance.check()
             except Stopped:
+                if seconds < self._spec.timeout / 2:  # it was never given time to answer
+                    raise
                 # One late answer costs its trial. A server that stays silent must not cost them all.
                 was_silent, self._went_silent = self._went_silent, True
                 if not was_silent:

@@ -13,6 +13,7 @@ from trialforge.records import Constant
 
 _MOST_CONSTANTS = 60
 _SHORT_TEXT = 200
+_OTHER = {bool: "the opposite", int: "a larger or smaller whole number", float: "a larger or smaller number"}
 
 
 class ReplyMode:
@@ -55,7 +56,7 @@ class ToolsMode(ReplyMode):
         if not answer.calls:
             self.conversation.tell(self.draft.take_text(answer.text, may_submit=True))
             return
-        self.draft.hypothesis = self.draft.hypothesis or answer.text
+        self.draft.hypothesis = self.draft.hypothesis or answer.text.rpartition("</think>")[2]
         for call in answer.calls:
             self.conversation.allowance.check()
             result = Tools(self.draft).run(call.function)
@@ -113,10 +114,8 @@ class SchemaMode(ReplyMode):
             return draft.send_back("constant", f"`name` must be one of {', '.join(self.constants)}")
         value = _like(constant.value, choice["value"])
         if value is None or value == constant.value or (constant.choices and value not in constant.choices):
-            wanted = (
-                " or ".join(map(json.dumps, constant.choices)) or f"another {type(constant.value).__name__}"
-            )
-            problem = f"{constant.name} is {json.dumps(constant.value)}; its new value must be {wanted}"
+            wanted = " or ".join(map(json.dumps, constant.choices)) or _OTHER[type(constant.value)]
+            problem = f"{constant.name} is {json.dumps(constant.value)} already; `value` must be {wanted}"
             return draft.send_back("constant", problem)
         for path, content in self._originals.items():  # a repair replaces the change before it
             (draft.bench.checkout / path).parent.mkdir(parents=True, exist_ok=True)

@@ -1,14 +1,18 @@
 """The three modes, repair and the bounds, through the real openai client."""
 
 import json
+import time
 from datetime import UTC, datetime
+from types import SimpleNamespace
 
 import pytest
 
+from tests.support.lineages import Story, make_task, workbench
 from tests.support.llm_bench import GOOD, SOURCE, Lab, specialist
 from tests.support.scripted_model import HANG, ScriptedModel, calls, edit, error, says
 from trialforge.errors import BadInput
 from trialforge.records import Evaluation, Failure, Proposal, Trial
+from trialforge.team import LlmSpec
 
 EDIT = ("edit", {"path": "train.py", "old": "LR = 0.1", "new": "LR = 0.2"})
 SUBMIT = ("submit", {"hypothesis": "Go faster.", "expected_change": -0.01})
@@ -244,6 +248,28 @@ def test_tokens_are_bounded(lab):
 def test_time_is_bounded(lab):
     with ScriptedModel([HANG]) as model:
         assert "timeout" in lab.propose(specialist(model, timeout=0.3)).gave_up
+
+
+def test_waiting_for_a_smoke_run_leaves_time_for_the_repair(lab, monkeypatch):
+    failures = [None, Failure(label="preflight_crash", feedback="exit 1")]
+    clock = SimpleNamespace(monotonic=lambda: time.monotonic() + 3600 * (2 - len(failures)))
+    for module in ("llm", "model"):
+        monkeypatch.setattr(f"trialforge.agents.{module}.time", clock)
+    lab._smoke = failures.pop
+    with ScriptedModel([GOOD, edit("train.py", "LR = 0.2", "LR = 0.3")]) as model:
+        lab.propose(specialist(model))
+    assert "LR = 0.3" in lab.train.read_text()
+
+
+@pytest.mark.parametrize("mode", ["tools", "reply", "schema"])
+def test_an_earlier_failure_reaches_the_model_in_every_mode(lab, mode):
+    story = Story()
+    story.trial("ada", "Go wider.", failure=Failure(label="out_of_memory", feedback="It passed 2 GB."))
+    lab.train.write_text(SOURCE)
+    brief = story.brief(make_task(), LlmSpec(name="ada", kind="llm"))
+    with ScriptedModel([GOOD]) as model:
+        specialist(model, mode=mode, brief_tokens=1000).propose(brief, workbench(lab.checkout))
+    assert "out_of_memory" in model.requests[0].prompt and "It passed 2 GB." in model.requests[0].prompt
 
 
 def test_no_second_request_is_made_once_the_budget_is_spent(lab):
