@@ -8,6 +8,7 @@ from difflib import SequenceMatcher, get_close_matches
 
 _SHOWN_LINES = 20
 _SHOWN_WIDTH = 200
+_MOST_LINES_COMPARED = 5000
 
 
 class EditRefused(Exception):
@@ -141,8 +142,12 @@ def _nearest(lines: list[str], old: Sequence[str]) -> str:
     have = [line.strip()[:_SHOWN_WIDTH] for line in lines]
     distinct = set(have)
     votes: Counter[int] = Counter()
-    for offset, line in [(offset, line.strip()) for offset, line in enumerate(old) if line.strip()][:5]:
-        close = get_close_matches(line[:_SHOWN_WIDTH], distinct, n=1, cutoff=0.5)
+    quoted = [(offset, line.strip()[:_SHOWN_WIDTH]) for offset, line in enumerate(old) if line.strip()][:5]
+    exact = [(offset, line) for offset, line in quoted if line in distinct]
+    if len(have) > _MOST_LINES_COMPARED:
+        quoted = exact or quoted[:1]
+    for offset, line in [*exact, *quoted]:  # an exact line votes twice
+        close = [line] if line in distinct else get_close_matches(line, distinct, n=1, cutoff=0.5)
         votes.update(number - offset for number, text in enumerate(have) if text in close)
     start = max(0, votes.most_common(1)[0][0] - 2) if votes else 0
     shown = lines[start : start + min(len(old) + 4, _SHOWN_LINES)]

@@ -110,6 +110,11 @@ def test_the_meaning_is_strict(reply, said):
     assert said in outcome(reply)
 
 
+def test_the_nearest_lines_are_those_around_what_was_quoted_right():
+    files = {"f.py": "".join(f"value_{number} = {number} * 3\n" for number in range(900))}
+    assert "\n78| value_77 = 77 * 3" in outcome(block("value_77 = 78 * 3\nvalue_78 = 78 * 3"), files)
+
+
 def test_one_reply_edits_creates_and_deletes():
     reply = f"train.py\n{block()}DELETE lib/__init__.py\nnew/a.py\n{block('', 'A = 1')}b.md\n````\n```\n````"
     expected = {"train.py": FASTER["train.py"], "data.txt": "fixed\n", "new/a.py": "A = 1\n", "b.md": "```\n"}
