@@ -91,6 +91,13 @@ class Axis:
             return int(min(max(round(number), self.low), self.high))
         return float(min(max(number, self.low), self.high))
 
+    def share_of(self, move: tuple[Value, Value], value: Value) -> float:
+        """How far along a move a value lies: 0 at its start, 1 at its end."""
+        start, end = map(self.position, move)
+        if self.scale == "choice" or start == end:
+            return float(value == move[1])
+        return (self.position(value) - start) / (end - start)
+
     def near(self, steps: Collection[float]) -> list[Value]:
         """The other values at these distances from the current one, both ways."""
         current = self.constant.value

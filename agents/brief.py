@@ -19,6 +19,12 @@ _MOST_CHARACTERS_PER_TOKEN = 5
 _TOKEN = re.compile(r" ?[A-Z]?[a-z]{1,5}| ?[A-Z]{1,2}| ?[!-/:-@\[-`{-~]| {1,4}|.", re.DOTALL)
 
 Amounts = dict[str, int]
+"""`words`, `goal`, `knowledge`, `source`, `diff` and `log` count characters; the others count entries."""
+_LEAST: Amounts = {
+    **{"goal": 100, "words": 60, "failures": 1, "names": 1},
+    **dict.fromkeys(("rules", "stages", "notes", "knowledge", "source", "diff", "log"), 0),
+    **dict.fromkeys(("keeps", "leaders", "own", "running", "recent", "causes", "findings"), 0),
+}
 
 
 @dataclass(frozen=True)
@@ -50,12 +56,14 @@ class Brief:
             parts = (render(f"{name}.md.jinja", self.task.prompts, **values) for name in _SECTIONS)
             return "\n\n".join(filter(None, parts))
 
-        def fits(text: str) -> bool:
-            return len(text) <= most and estimate_tokens(text) <= tokens
+        def fullness(text: str) -> float:
+            return (len(text) / most) if len(text) > most else estimate_tokens(text) / tokens
 
-        text = write(_most_that_fits(_ladder(tokens), lambda show: fits(write(show))))
-        # Only a task's own prompts can be too long with nothing optional in them.
-        return text if fits(text) else text[: _last(len(text), lambda end: fits(text[:end] + "…"))] + "…"
+        text = write(_most_that_fits(_additions(tokens), lambda show: fullness(write(show))))
+        if fullness(text) <= 1:
+            return text
+        # A task's own prompts can be too long with nothing optional in them.
+        return text[: _last(len(text), lambda end: fullness(text[:end] + "…") <= 1)] + "…"
 
 
 def build_brief(
@@ -73,23 +81,18 @@ def estimate_tokens(text: str) -> int:
     return len(_TOKEN.findall(text)) + len(text.encode(errors="replace")) - len(text)
 
 
-def _ladder(tokens: int) -> list[Amounts]:
-    """How much of each part to show, from the least brief to the fullest: the most useful comes first.
-
-    `words`, `goal`, `knowledge`, `source`, `diff` and `log` count characters; the others count entries.
-    """
-    least = {"goal": 100, "words": 60, "failures": 1, "names": 1}
-    least |= dict.fromkeys(("rules", "stages", "notes", "knowledge", "source", "diff", "log"), 0)
-    least |= dict.fromkeys(("keeps", "leaders", "own", "running", "recent", "causes", "findings"), 0)
-    additions = [
+def _additions(tokens: int) -> list[Amounts]:
+    """How much of each part to show as room allows, the most useful first."""
+    return [
         {"goal": 200, "words": 140},
         {"notes": 1},
         {"failures": 2, "names": 3},
         {"rules": 1},
-        {"failures": 3, "goal": 600, "notes": 3},
+        {"failures": 3, "goal": 400, "notes": 3},
         {"source": tokens // 2, "diff": tokens // 8, "log": tokens // 16},
         {"own": 3, "keeps": 3, "running": 3},
-        {"stages": 1, "names": 20, "goal": 4000},
+        {"stages": 1},
+        {"names": 20, "goal": min(tokens, 20_000)},
         {"causes": 3, "words": 240, "knowledge": tokens // 4},
         {"source": tokens * 3 // 2},
         {"notes": 20, "recent": 6, "leaders": 3, "findings": 3, "keeps": 8, "running": 12},
@@ -99,23 +102,27 @@ def _ladder(tokens: int) -> list[Amounts]:
         {"source": tokens * _MOST_CHARACTERS_PER_TOKEN},
         {"keeps": 30, "leaders": 10, "own": 15, "recent": 40, "running": 30, "words": 800},
     ]
-    ladder = [least]
+
+
+def _most_that_fits(additions: list[Amounts], fullness: Callable[[Amounts], float]) -> Amounts:
+    """Take each addition whole, or as much of it as fits, until the brief is full."""
+    everything = _LEAST | {part: amount for addition in additions for part, amount in addition.items()}
+    if fullness(everything) <= 1:
+        return everything
+
+    def grow(show: Amounts, addition: Amounts) -> Amounts:
+        def partly(share: int) -> Amounts:
+            return show | {part: show[part] + (n - show[part]) * share // 32 for part, n in addition.items()}
+
+        whole = fullness(partly(32)) <= 1
+        return partly(32 if whole else _last(31, lambda share: fullness(partly(share)) <= 1))
+
+    show = _LEAST
     for addition in additions:
-        ladder.append(ladder[-1] | addition)
-    return ladder
-
-
-def _most_that_fits(ladder: list[Amounts], fits: Callable[[Amounts], bool]) -> Amounts:
-    """The highest rung that fits, and as much of the way to the next as does."""
-    if fits(ladder[-1]):
-        return ladder[-1]
-    rung = _last(len(ladder) - 2, lambda index: fits(ladder[index]))
-    low, high = ladder[rung : rung + 2]
-
-    def between(share: int) -> Amounts:
-        return {part: low[part] + (high[part] - low[part]) * share // 32 for part in low}
-
-    return between(_last(31, lambda share: fits(between(share))))
+        show = grow(show, addition)
+        if not addition.items() <= show.items() and fullness(show) > 0.9:
+            break
+    return show
 
 
 def _last(highest: int, fits: Callable[[int], bool]) -> int:

@@ -15,13 +15,15 @@ from trialforge.records import Trial
 from trialforge.task import Task
 
 MOST_MOVES = 3
-_STEPS = (0.25, 0.5, 1, 1.5, 2)
+_STEPS = (0.25, 0.5, 1)
+_LEAP = 1.6  # for a constant that has been in a trial that gained
 _SAMPLER_TAKES_OVER = 6  # values measured for one constant
 _SAMPLES = 4
 _MOST_SAMPLED = 4  # constants for one proposal
 _BEAM = 3
-_COMPANY = 0.8  # each further move blurs what the trial teaches, so it has to earn its place
+_COMPANY = 0.7  # each further move blurs what the trial teaches, so it has to earn its place
 _JITTER = 0.15
+_LAST = 1e-9
 
 
 class Search:
@@ -92,10 +94,12 @@ class Search:
             if axis.scale != "choice" and len(measured[name]) >= _SAMPLER_TAKES_OVER
         ]
         sampled = self.rng.sample(known, min(len(known), _MOST_SAMPLED))
+        helped = {name for item in self.scored if (item.gain or 0) > 0 for name in item.moves}
+        steps = {name: (*_STEPS, _LEAP) if name in helped else _STEPS for name in self.axes}
         return [
             {name: (axis.constant.value, value)}
             for name, axis in self.axes.items()
-            for value in (self._sample(name, measured[name]) if name in sampled else axis.near(_STEPS))
+            for value in (self._sample(name, measured[name]) if name in sampled else axis.near(steps[name]))
         ]
 
     def _measured(self, name: str) -> list[Value]:
@@ -127,23 +131,20 @@ class Search:
         ]
 
     def _fits(self, edit: Moves) -> float:
-        # Squared: a trial that overruns gains nothing and teaches little.
-        return math.prod(cost.chance(edit, spent, limit) for cost, spent, limit in self.limits) ** 2 + 1e-12
+        """A trial that overruns gains nothing and teaches little, so a likely overrun comes last."""
+        chance = math.prod(cost.chance(edit, spent, limit) for cost, spent, limit in self.limits)
+        return chance**2 if chance > 0.3 else _LAST * (chance + _LAST)
 
     def _survival(self, name: str, value: Value) -> float:
         """A failure warns against going as far again, until some trial has done so and scored."""
         axis = self.axes[name]
         chance = 1.0
         for item in (item for item in self.failed if name in item.moves):
-            old, fatal = map(axis.position, item.moves[name])
-
-            def as_far(other: Value, old: float = old, fatal: float = fatal) -> bool:
-                beyond = (axis.position(other) - fatal) * (fatal - old)
-                return beyond == 0 if axis.scale == "choice" else beyond >= 0
-
-            if not any(as_far(other.moves[name][1]) for other in self.scored if name in other.moves):
-                blame = 1 / len(item.moves)
-                chance *= 1 - blame * (0.999 if as_far(value) else 0.4)
+            fatal = item.moves[name]
+            survivors = (other.moves[name][1] for other in self.scored if name in other.moves)
+            if not any(axis.share_of(fatal, survivor) >= 1 for survivor in survivors):
+                blame = min(max(axis.share_of(fatal, value), 0.2), 1 - _LAST)
+                chance *= 1 - blame / len(item.moves)
         return chance
 
 
