@@ -12,7 +12,7 @@ from random import Random
 from statistics import fmean, stdev
 from typing import NamedTuple
 
-from trialforge.certificate import certificate_seeds, certify
+from trialforge.certificate import certificate_seeds, certify, confidence_at, interval
 from trialforge.decision import baseline_runs
 from trialforge.experience import Contest, Experience
 from trialforge.promotion import next_step
@@ -111,8 +111,8 @@ def ours(world: World, seed: int, evaluations: float, trials: float = math.inf) 
     return outcome
 
 
-def certificate(gain: float, seed: int, look: int = 1) -> Certificate:
-    noise, now = Random(f"certificate {seed} {look}").gauss, datetime.now(UTC)
+def certificate(gain: float, seed: str) -> Certificate:
+    noise, now = Random(f"certificate {seed}").gauss, datetime.now(UTC)
     run = Evaluation(
         trial=0, commit="", purpose="certificate", seed=0, split="dev", started_at=now, finished_at=now
     )
@@ -120,7 +120,18 @@ def certificate(gain: float, seed: int, look: int = 1) -> Certificate:
     def runs(level: float) -> list[Evaluation]:
         return [run.model_copy(update={"score": level + noise()}) for _ in range(certificate_seeds(TASK))]
 
-    return certify(TASK, head=1, baseline=0, look=look, head_runs=runs(gain), baseline_runs=runs(0))
+    return certify(TASK, head=1, baseline=0, look=1, head_runs=runs(gain), baseline_runs=runs(0))
+
+
+def ever_fooled(seed: int) -> bool:
+    """Whether a head with no gain gets an interval above zero on any of the nights."""
+    noise = Random(f"nights {seed}").gauss
+    for look in range(1, NIGHTS + 1):
+        head, baseline = ([noise() for _ in range(certificate_seeds(TASK))] for _ in range(2))
+        _, low, _ = interval(TASK, head, baseline, confidence_at(look))
+        if low is not None and low > 0:
+            return True
+    return False
 
 
 def _compare(outcomes: list[Outcome], theirs: list[Outcome], figure: Callable[[Outcome], float]) -> list[str]:
@@ -141,7 +152,8 @@ def _table(seeds: range, evaluations: float, trials: float) -> None:
         outcomes = [ours(world, seed, evaluations, trials) for seed in seeds]
         theirs = [keep_if_better(world, seed, evaluations, trials) for seed in seeds]
         # As in a campaign, only a head that moved is certified.
-        moved = [(o.gain, certificate(o.gain, s)) for s, o in zip(seeds, outcomes, strict=True) if o.keeps]
+        gains = {seed: outcome.gain for seed, outcome in zip(seeds, outcomes, strict=True) if outcome.keeps}
+        moved = [(gain, certificate(gain, f"{name} {trials} {seed}")) for seed, gain in gains.items()]
         improved = sum(found.verdict == "improved" for _, found in moved)
         covered = [c.low is not None and c.high is not None and c.low <= gain <= c.high for gain, c in moved]
         cells = [
@@ -169,9 +181,10 @@ def main() -> None:
     _table(seeds, EVALUATIONS, math.inf)
     print(f"\n{SHORT_TRIALS} trials, with the baseline, repeats and certificate on top:\n")
     _table(seeds, math.inf, SHORT_TRIALS)
-    looks = range(1, NIGHTS + 1)
-    fooled = fmean(any(certificate(0, seed, look).verdict == "improved" for look in looks) for seed in seeds)
-    print(f"\nA head with no gain, certified on each of {NIGHTS} nights, is ever `improved` in {fooled:.1%}.")
+    # The bound is tight, so it takes many more campaigns to see which side of it the rate is on.
+    fooled = [ever_fooled(seed) for seed in range(seeds.start, seeds.start + 10 * len(seeds))]
+    rate = f"{fmean(fooled):.1%} ± {stdev(fooled) / len(fooled) ** 0.5:.1%}"
+    print(f"\nOf {len(fooled)} heads with no gain, certified on {NIGHTS} nights, {rate} are ever `improved`.")
 
 
 if __name__ == "__main__":

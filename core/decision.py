@@ -151,12 +151,13 @@ def _explained(
         verdict = f"Short of the least gain worth a keep, {task.min_gain:g}"
     else:
         verdict = "Too close to tell from noise"
-    facts = f"{task.metric.name} {_summary(scores)} against the head's {theirs:.6g}"
+    digits = next((n for n in range(6, 15) if f"{fmean(scores):.{n}g}" != f"{theirs:.{n}g}"), 6)
+    facts = f"{task.metric.name} {_summary(scores, digits)} against the head's {theirs:.{digits}g}"
     return Decision(action, f"{verdict}: {facts}" + (f" (noise {noise:.2g})." if noise else "."))
 
 
-def _summary(scores: list[float]) -> str:
-    return f"{fmean(scores):.6g}" + (f" over {len(scores)} runs" if len(scores) > 1 else "")
+def _summary(scores: list[float], digits: int = 6) -> str:
+    return f"{fmean(scores):.{digits}g}" + (f" over {len(scores)} runs" if len(scores) > 1 else "")
 
 
 def _signed(scores: list[float], task: Task) -> list[float]:

@@ -19,7 +19,6 @@ FIRST_GUESS = (
     *(0.6 / len(SIZES) for _ in SIZES),
 )
 """A quarter of edits do nothing, 15% help (mostly a little), and the rest harm by any amount."""
-_MERGES_THAT_HELP = 0.7
 
 
 class Estimate(NamedTuple):
@@ -80,9 +79,15 @@ def posterior(shares: Sequence[float], lead: float, variance: float, head_varian
 
 
 def for_a_merge(shares: Sequence[float]) -> list[float]:
-    """The shares for an edit that has already won against an older head."""
-    helps = sum(share for share, effect in zip(shares, EFFECTS, strict=True) if effect > 0)
-    return [
-        share * (_MERGES_THAT_HELP / helps if effect > 0 else (1 - _MERGES_THAT_HELP) / (1 - helps))
-        for share, effect in zip(shares, EFFECTS, strict=True)
-    ]
+    """The shares for an edit that has won against an older head, as a small gain seldom does."""
+    harms = [share * (effect < 0) for share, effect in zip(shares, EFFECTS, strict=True)]
+    helps = [share * chance_to_win(effect) ** 2 for share, effect in zip(shares, EFFECTS, strict=True)]
+    merged = [0.6 * up / sum(helps) + 0.1 * down / sum(harms) for up, down in zip(helps, harms, strict=True)]
+    # Often enough, the newer head has already taken the same gain by other means.
+    merged[EFFECTS.index(0)] = 0.3
+    return merged
+
+
+def chance_to_win(effect: float) -> float:
+    """Roughly, for an edit with this true effect."""
+    return max(0, min(1, effect / 3))

@@ -7,7 +7,7 @@ import math
 from statistics import fmean
 from typing import Literal
 
-from trialforge.effects import EFFECTS, Estimate
+from trialforge.effects import EFFECTS, Estimate, chance_to_win
 from trialforge.experience import RUNS_TO_SHOW_CALM, Contest, Experience, Judgement
 from trialforge.noise import tame, varies
 
@@ -16,7 +16,7 @@ Step = Literal["run", "run_base", "win", "discard"]
 MOST_RUNS = 6
 MOST_BASE_RUNS = 3
 """For the sake of one candidate."""
-UNREAL_KEEP_COST = 0.9
+UNREAL_KEEP_COST = 1.0
 """What a keep that is not real costs beside its harm: it clutters the recipe and misleads the specialists."""
 _ENOUGH_REPEATS = 8
 """Until the noise has this many degrees of freedom, every candidate that is ahead runs twice."""
@@ -24,8 +24,9 @@ _HEAD_RUN_BONUS = 1.5
 """A run of the head also serves the candidates to come."""
 _RIVALS_BEFORE_RECHECK = 15
 _TIES_BEFORE_RECHECK = 3
-_YIELDS = [0.6 * max(0, min(effect, 4)) * min(1, effect / 3) for effect in EFFECTS]
-"""What a new candidate with each effect brings in per evaluation. Small gains are often missed."""
+_YIELDS = [0.6 * min(effect, 4) * chance_to_win(effect) for effect in EFFECTS]
+"""What a new candidate with each effect brings in per evaluation. The cap keeps a few early leaps
+from making every repeat look wasteful."""
 
 
 def next_step(

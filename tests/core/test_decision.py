@@ -50,6 +50,12 @@ def test_an_exact_task_runs_once_and_needs_a_strict_gain(score, end):
     assert Campaign(a_task("minimize", noise=0), in_turn(1)).contest(in_turn(score)) == ["run", end]
 
 
+def test_a_reason_has_enough_digits_to_show_the_difference():
+    campaign = Campaign(a_task("minimize", noise=0), in_turn(16_000_001))
+    campaign.contest(in_turn(16_000_000))
+    assert campaign.decision.reason == "Better: score 16000000 against the head's 16000001."
+
+
 def test_a_gain_below_the_least_worth_having_is_not_kept():
     assert Campaign(a_task(noise=0, min_gain=0.1), in_turn(0.2)).contest(in_turn(0.3))[-1] == "win"
     assert Campaign(a_task(noise=0, min_gain=0.1), in_turn(0.2)).contest(in_turn(0.29))[-1] == "discard"
@@ -67,8 +73,8 @@ def test_without_any_variance_a_gain_is_confirmed_once_and_a_tie_is_dropped():
 
 
 def test_a_merge_gets_the_benefit_of_the_doubt_but_is_measured():
-    assert measured(noise=1).contest(in_turn(0.9))[-1] == "discard"
-    assert measured(noise=1).contest(in_turn(0.9), kind="merge")[-1] == "win"
+    assert measured(noise=1).contest(in_turn(1.1))[-1] == "discard"
+    assert measured(noise=1).contest(in_turn(1.1), kind="merge")[-1] == "win"
     assert measured(noise=1).contest(in_turn(-3), kind="merge") == ["run", "discard"]
 
 
