@@ -1,1 +1,43 @@
-"""What notebooks and the commands call."""
+"""trialforge for notebooks and scripts. These names are the whole public Python interface."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from trialforge.api.campaigns import ablate, certify, run, submit
+    from trialforge.api.reading import load_task, show, status
+    from trialforge.api.sql import query
+    from trialforge.api.steering import fork, note, stop
+    from trialforge.api.verifying import verify
+    from trialforge.errors import BadInput, TrialforgeError
+
+__all__ = [
+    "BadInput",
+    "TrialforgeError",
+    "ablate",
+    "certify",
+    "fork",
+    "load_task",
+    "note",
+    "query",
+    "run",
+    "show",
+    "status",
+    "stop",
+    "submit",
+    "verify",
+]
+
+# Lightest first: a name is imported when it is used, so that `query` does not wait for what `run` needs.
+_MODULES = ("errors", "api.sql", "api.reading", "api.steering", "api.verifying", "api.campaigns")
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    modules = (import_module(f"trialforge.{module}") for module in _MODULES)
+    return next(getattr(module, name) for module in modules if hasattr(module, name))
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from trialforge.changes import Origin
 from trialforge.records import (
     Certificate,
     Direction,
@@ -17,6 +18,8 @@ from trialforge.records import (
 )
 
 JOURNAL_FORMAT = 1
+RECIPE = "the recipe"
+"""The key of the recipe's tree among a task's digests."""
 
 End = Literal[
     "trials_spent",
@@ -26,16 +29,24 @@ End = Literal[
     "target_reached",
     "plateau",
     "stopped",
-    "interrupted",
     "no_specialists",
     "model_unavailable",
     "model_refused",
+    "bad_input",
     "baseline_failed",
     "task_fault",
     "harness_fault",
     "imported",
     "forked",
 ]
+BAD_INPUT_ENDS: tuple[End, ...] = ("model_refused", "bad_input")
+FAILED_ENDS: tuple[End, ...] = (
+    *BAD_INPUT_ENDS,
+    "model_unavailable",
+    "baseline_failed",
+    "task_fault",
+    "harness_fault",
+)
 
 
 class Created(Record):
@@ -58,6 +69,8 @@ class TaskSet(Record):
     noise: float | None = None
     digests: dict[str, str] = {}
     """Of all that must not change under the campaign's scores."""
+    forked_from: str | None = None
+    """The trial whose code stands in for the recipe on disk."""
 
     @property
     def sign(self) -> int:
@@ -91,7 +104,7 @@ class TrialStarted(Record):
     reason: str = ""
     request: str | None = None
     """The request that it answers, for a person's own edit."""
-    origin: dict[str, str] | None = None
+    origin: Origin | None = None
     """For a baseline: where the recipe lay in the user's repository."""
 
 

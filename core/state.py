@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from trialforge import events
+from trialforge.changes import Origin
 from trialforge.experience import Experience
 from trialforge.records import Certificate, Evaluation, Failure, FailureLabel, Trial
 
@@ -48,7 +49,6 @@ class State:
         self.by_specialist: dict[str, list[int]] = defaultdict(list)
         self.by_label: dict[FailureLabel, list[int]] = defaultdict(list)
         self.merged_into: dict[int, int] = {}
-        self.followed_up: set[int] = set()
         self.side_runs: list[Evaluation] = []
         """Those of certificates, replays and ablations, which are no part of a trial's score."""
         self.looks = 0
@@ -70,7 +70,7 @@ class State:
         self.scorer_crashes_in_a_row = 0
         self.head_failure: Failure | None = None
 
-    def _begin_epoch(self, baseline: int, origin: dict[str, str] | None) -> None:
+    def _begin_epoch(self, baseline: int, origin: Origin | None) -> None:
         """Forget what only holds under one baseline, so that scores never mix."""
         self.epoch = baseline
         self.origin = origin
@@ -93,6 +93,16 @@ class State:
     @property
     def head(self) -> Trial:
         return self.trials[self.chain[-1]]
+
+    @property
+    def live_keeps(self) -> list[int]:
+        """The keeps whose edits are in the head: those that no ablation dropped."""
+        dropped = {ablated.keep for ablated in self.ablations if self.trials[ablated.trial].status == "keep"}
+        return [
+            number
+            for number in self.chain[1:]
+            if self.trials[number].kind != "ablation" and number not in dropped
+        ]
 
     @property
     def sign(self) -> int:
@@ -193,8 +203,6 @@ class State:
         if event.kind == "proposal":
             self._spend(trials=1)
             self.proposals_since_keep += 1
-            if event.parent is not None and event.parent != event.base:
-                self.followed_up.add(event.parent)
         if event.specialist:
             self.by_specialist[event.specialist].append(number)
         if event.kind == "merge" and event.merged_from is not None:
@@ -237,10 +245,15 @@ class State:
             self.by_label[failure.label].append(number)
         if failure and failure.label == "harness_abort":
             self.aborts_in_a_row += 1
-            # It was never really tried, so the same code may come again.
-            if self.fingerprints.get(trial.fingerprint or "") == number:
-                del self.fingerprints[trial.fingerprint or ""]
+            self._allow_again(trial)
+        if failure and failure.label == "merge_conflict" and trial.merged_from is not None:
+            self._allow_again(self.trials[trial.merged_from])
         self._rank(trial)
+
+    def _allow_again(self, trial: Trial) -> None:
+        """Its code was never tried against the head, so proposing it again is no duplicate."""
+        if trial.fingerprint and self.fingerprints.get(trial.fingerprint) == trial.number:
+            del self.fingerprints[trial.fingerprint]
 
     def _learn(self, trial: Trial) -> None:
         base = None if trial.base is None else self.trials[trial.base]

@@ -147,7 +147,7 @@ class Bounds(Section):
 
 
 class Budget(Bounds):
-    """Bounds one run. With no `trials`, `time` or `evaluator_time`, a run makes 20 trials."""
+    """Bounds one run. With no `trials`, `time`, `evaluator_time` or `plateau`, a run makes 20 trials."""
 
     total: Bounds = Bounds()
     """Bounds the campaign's life."""
@@ -196,6 +196,8 @@ class Task(Section):
     budget: Budget = Budget()
     specialists: tuple[SpecialistSpec, ...] | None = Field(default=None, min_length=1)
     """Default: the tuner, and a team of `llm` specialists where a model is set."""
+    follow_ups: bool = False
+    """Whether a crash or a near miss goes back to its specialist as a trial that builds on the failed code."""
     knowledge: OneOrMore[ExistingPath] = ()
     """Text files that every brief includes."""
     prompts: ExistingPath | None = None

@@ -100,3 +100,13 @@ class CommandSpec(_Specialist):
 
 
 SpecialistSpec = Annotated[LlmSpec | TunerSpec | CommandSpec, Field(discriminator="kind")]
+
+DEFAULT_MODEL_TEAM = tuple(
+    LlmSpec(name=name, kind="llm", focus=focus)
+    for name, focus in (
+        ("architecture", "the model's structure"),
+        ("optimizer", "the optimizer, its schedule and the initialization"),
+        ("data", "the data's preparation, order and augmentation"),
+        ("regularization", "the loss and the regularization"),
+    )
+)

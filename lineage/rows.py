@@ -5,6 +5,7 @@ from typing import Any
 
 from trialforge.records import Evaluation, Trial
 from trialforge.state import State
+from trialforge.summary import summarize
 
 Row = dict[str, Any]
 
@@ -15,7 +16,7 @@ def rows_of(state: State, *, held: bool) -> dict[str, list[Row]]:
     runs = [*(run for trial in state.trials for run in trial.evaluations), *state.side_runs]
     runs.sort(key=lambda run: run.finished_at)
     tables = {
-        "campaigns": [campaign_row(state, held=held)],
+        "campaigns": [_campaign_row(state, held=held)],
         "trials": [row | {"self_reported": self_reported} for row in _trial_rows(state)],
         "evaluations": [evaluation_row(run) | {"self_reported": self_reported} for run in runs],
         "certificates": [certificate.model_dump() for certificate in state.certificates],
@@ -25,30 +26,9 @@ def rows_of(state: State, *, held: bool) -> dict[str, list[Row]]:
     return {name: [{"campaign": state.name} | row for row in rows] for name, rows in tables.items()}
 
 
-def campaign_row(state: State, *, held: bool) -> Row:
-    task, standing = state.task, state.standing(held=held)
-    baseline, head = (state.baseline, state.head) if state.chain else (None, None)
-    return {
-        "campaign": state.name,
-        "task": task and task.name,
-        "goal": task and task.goal,
-        "metric": task and task.metric,
-        "direction": task and task.direction,
-        "state": standing,
-        "reason": state.ended.reason if state.ended and state.ended.end == standing else None,
-        "self_reported": bool(task and task.self_reported),
-        "baseline": baseline and baseline.number,
-        "head": head and head.number,
-        "baseline_score": baseline and baseline.score,
-        "head_score": head and head.score,
-        "noise": state.noise,
-        "proposals": state.spent.trials,
-        "wall_seconds": state.spent.time,
-        "evaluator_seconds": state.spent.evaluator_time,
-        "cost_usd": None if state.unpriced_calls else state.spent.cost,
-        "created_at": state.created_at,
-        "updated_at": state.updated_at,
-    }
+def _campaign_row(state: State, *, held: bool) -> Row:
+    times = {"created_at": state.created_at, "updated_at": state.updated_at}
+    return summarize(state, held=held).model_dump() | times | {"goal": state.task and state.task.goal}
 
 
 def _trial_rows(state: State) -> Iterator[Row]:

@@ -28,8 +28,8 @@ def query_unsealed(folder: CampaignFolder, query: str) -> str:
     with connect_in_memory() as connection:
         attach_lineage(connection, folder.home)
         create_schema(connection)
-        for table, rows in _COPIED.items():
-            connection.execute(f"INSERT INTO {table} {rows} campaign = ?", [folder.name])
+        for table, copied in _COPIED.items():
+            connection.execute(f"INSERT INTO {table} {copied} campaign = ?", [folder.name])
         connection.execute(
             """DETACH lineage; SET threads = 1; SET memory_limit = '1GB'; SET python_enable_replacements = false;
             SET enable_external_access = false; SET lock_configuration = true"""

@@ -1,0 +1,144 @@
+"""Runs campaigns, and measures what they found."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+
+from trialforge import taskfile
+from trialforge.api.reading import taskfile_of
+from trialforge.api.steering import checked_text
+from trialforge.budget import Ending
+from trialforge.errors import BadInput, TrialforgeError
+from trialforge.flows import ablation
+from trialforge.flows.campaign import Campaign
+from trialforge.flows.certifying import certify_head
+from trialforge.flows.local_run import run_locally
+from trialforge.flows.opening import open_campaign
+from trialforge.flows.workers import in_thread
+from trialforge.lineage.home import CampaignFolder, find_home
+from trialforge.lineage.ledger import AlreadyRunning, read_state
+from trialforge.lineage.requests import Request, drop_request, leave_request
+from trialforge.options import RunOptions, SandboxChoice
+from trialforge.records import Certificate
+from trialforge.summary import Summary, summarize
+from trialforge.text import redact, secrets_in_environment
+
+Watch = Callable[[Campaign], AbstractContextManager[object]]
+
+
+def run(
+    task: str | Path,
+    *,
+    campaign: str | None = None,
+    trials: int | None = None,
+    time: float | str | None = None,
+    slots: int | None = None,
+    gpus: str | None = None,
+    certify: bool = True,
+    sandbox: SandboxChoice = "auto",
+    model: str | None = None,
+    seed: int | None = None,
+    home: str | Path | None = None,
+) -> Summary:
+    """Start or continue a campaign, as `trialforge run` does. The summary's `state` names its end."""
+    options = RunOptions.checked(
+        home=find_home(home),
+        campaign=campaign,
+        trials=trials,
+        time=time,
+        slots=slots,
+        gpus=gpus,
+        certify=certify,
+        sandbox=sandbox,
+        model=model,
+        seed=seed,
+    )
+    return run_watched(taskfile.load_task(task, options.home), options)
+
+
+def run_watched(task: taskfile.TaskFile, options: RunOptions, watch: Watch = nullcontext) -> Summary:
+    with open_campaign(task, options) as opened, watch(opened):
+        run_locally(opened)
+    return summarize(opened.state, held=False)
+
+
+def submit(
+    campaign: str,
+    hypothesis: str,
+    diff: str,
+    *,
+    sandbox: SandboxChoice = "auto",
+    home: str | Path | None = None,
+) -> int | None:
+    """Try an edit of your own on the head, and give its trial. None where a running campaign takes it over."""
+    options = RunOptions.checked(
+        home=find_home(home), campaign=campaign, trials=0, certify=False, sandbox=sandbox
+    )
+    task, folder = taskfile_of(campaign, options.home), CampaignFolder(options.home, campaign)
+    if not diff.strip() or len(diff) > 4 * task.task.limits.diff_size:
+        raise BadInput(
+            "The diff is empty, or far over `limits.diff_size`; give a unified diff against the head"
+        )
+    if redact(diff, secrets_in_environment()) != diff:
+        raise BadInput("The diff holds the value of a key from your environment; take it out")
+    request = leave_request(
+        folder, Request(kind="trial", text=checked_text(hypothesis, "hypothesis"), diff=diff)
+    )
+    try:
+        summary = run_watched(task, options)
+    except AlreadyRunning:
+        return None
+    except TrialforgeError:
+        drop_request(folder, request)
+        raise
+    if (trial := read_state(folder)[0].requests.get(request)) is None:
+        drop_request(folder, request)
+        raise TrialforgeError(f"The edit was not tried. {summary.reason}")
+    return trial
+
+
+def certify(
+    campaign: str,
+    *,
+    slots: int | None = None,
+    gpus: str | None = None,
+    sandbox: SandboxChoice = "auto",
+    home: str | Path | None = None,
+) -> Certificate:
+    """Compare head and baseline on fresh seeds. Each certificate of a campaign is stricter than the last."""
+    with measuring(campaign, home, slots=slots, gpus=gpus, sandbox=sandbox) as opened:
+        finish(certify_head(opened, in_thread))
+    return opened.state.certificates[-1]
+
+
+def ablate(
+    campaign: str,
+    *,
+    drop: bool = False,
+    slots: int | None = None,
+    gpus: str | None = None,
+    sandbox: SandboxChoice = "auto",
+    home: str | Path | None = None,
+) -> list[dict[str, Any]]:
+    """Leave each keep out of the head in turn. Gives the new rows of `ablations`, and which were `dropped`."""
+    with measuring(campaign, home, slots=slots, gpus=gpus, sandbox=sandbox) as opened:
+        state = opened.state
+        earlier = len(state.ablations)
+        finish(ablation.ablate(opened, in_thread, drop=drop))
+    return [
+        found.model_dump(exclude={"type"}) | {"dropped": found.trial in state.chain}
+        for found in state.ablations[earlier:]
+    ]
+
+
+@contextmanager
+def measuring(campaign: str, home: str | Path | None, **given: Any) -> Iterator[Campaign]:
+    options = RunOptions.checked(home=find_home(home), campaign=campaign, **given)
+    with open_campaign(taskfile_of(campaign, options.home), options, searching=False) as opened:
+        yield opened
+
+
+def finish(cut_short: Ending | None) -> None:
+    if cut_short:
+        raise TrialforgeError(f"It did not finish. {cut_short.reason}")

@@ -1,0 +1,56 @@
+"""Reads tasks and campaigns. Nothing here takes a lock."""
+
+from pathlib import Path
+from typing import Any
+
+from trialforge import taskfile
+from trialforge.errors import BadInput
+from trialforge.lineage.home import existing_campaign, find_home
+from trialforge.lineage.ledger import read_state
+from trialforge.lineage.locks import is_held
+from trialforge.lineage.rows import evaluation_row, trial_row
+from trialforge.records import Trial
+from trialforge.state import State
+from trialforge.summary import Summary, summarize
+from trialforge.task import Task
+
+
+def load_task(task: str | Path, *, home: str | Path | None = None) -> Task:
+    """A bundled task's name, a folder that holds task.yaml, or that file."""
+    return taskfile.load_task(task, find_home(home)).task
+
+
+def status(campaign: str, *, home: str | Path | None = None) -> Summary:
+    folder = existing_campaign(find_home(home), campaign)
+    held = is_held(folder.lock)
+    return summarize(read_state(folder)[0], held=held)
+
+
+def show(campaign: str, trial: int | str, *, home: str | Path | None = None) -> dict[str, Any]:
+    """A row of `trials`, with its `evaluations`. `trial` is a number, `head` or `baseline`."""
+    state, _ = read_state(existing_campaign(find_home(home), campaign))
+    found = find_trial(state, trial)
+    runs = [*found.evaluations, *(run for run in state.side_runs if run.trial == found.number)]
+    return {
+        "campaign": state.name,
+        **trial_row(state, found),
+        "self_reported": bool(state.task and state.task.self_reported),
+        "evaluations": [evaluation_row(run) for run in runs],
+    }
+
+
+def find_trial(state: State, trial: int | str) -> Trial:
+    if trial in ("head", "baseline") and state.chain:
+        return state.head if trial == "head" else state.baseline
+    if str(trial).isdecimal() and len(str(trial)) < 12 and int(trial) < len(state.trials):
+        return state.trials[int(trial)]
+    cure = f"give a number from 0 to {len(state.trials) - 1}" if state.trials else "it has none yet"
+    raise BadInput(f"The campaign {state.name} has no trial {trial!r}; {cure}")
+
+
+def taskfile_of(campaign: str, home: Path) -> taskfile.TaskFile:
+    """The task that a campaign last ran on, as it is on disk now."""
+    known = read_state(existing_campaign(home, campaign))[0].task
+    if known is None or known.reference is None:
+        raise BadInput(f"The campaign {campaign} has no code to run: it was imported, or never started")
+    return taskfile.load_task(known.reference, home)

@@ -1,0 +1,87 @@
+"""Steers a campaign from outside, whether it runs or not."""
+
+import shutil
+import time
+from pathlib import Path
+
+from trialforge import events
+from trialforge.api.reading import find_trial
+from trialforge.errors import BadInput, TrialforgeError
+from trialforge.events import RECIPE
+from trialforge.lineage.home import CampaignFolder, existing_campaign, find_home
+from trialforge.lineage.ledger import AlreadyRunning, read_state
+from trialforge.lineage.locks import is_held
+from trialforge.lineage.publish import publishing
+from trialforge.lineage.repository import Repository
+from trialforge.lineage.requests import Request, drop_request, leave_request
+from trialforge.text import redact, secrets_in_environment
+
+LONGEST_NOTE = 4000
+STOP_PATIENCE = 60
+
+
+def note(campaign: str, text: str, *, home: str | Path | None = None) -> None:
+    """Put a note in the lineage, and so in every later brief."""
+    folder = existing_campaign(find_home(home), campaign)
+    text = checked_text(text, "note")
+    if not is_held(folder.lock):
+        try:
+            with publishing(folder) as ledger:
+                ledger.record(events.Noted(text=text))
+            return
+        except AlreadyRunning:
+            pass  # it started just now
+    leave_request(folder, Request(kind="note", text=text))
+
+
+def checked_text(text: str, what: str) -> str:
+    if not 0 < len(text.strip()) <= LONGEST_NOTE:
+        raise BadInput(f"A {what} has 1 to {LONGEST_NOTE} characters, and this one has {len(text.strip())}")
+    return redact(text.strip().encode(errors="replace").decode(), secrets_in_environment())
+
+
+def stop(campaign: str, *, home: str | Path | None = None) -> bool:
+    """End a running campaign and wait until it has. False if it was not running."""
+    folder = existing_campaign(find_home(home), campaign)
+    if not is_held(folder.lock):
+        return False
+    request = leave_request(folder, Request(kind="stop"))
+    deadline = time.monotonic() + STOP_PATIENCE
+    while is_held(folder.lock):
+        if time.monotonic() > deadline:
+            raise TrialforgeError(
+                f"{campaign} has not stopped after {STOP_PATIENCE} s; end its process with Ctrl-C or kill"
+            )
+        time.sleep(0.1)
+    drop_request(folder, request)
+    return True
+
+
+def fork(campaign: str, trial: int | str, name: str, *, home: str | Path | None = None) -> None:
+    """Start the campaign `name`, whose baseline is a trial's code. `run(task, campaign=name)` measures it."""
+    source = existing_campaign(find_home(home), campaign)
+    state, _ = read_state(source)
+    found = find_trial(state, trial)
+    if state.task is None or found.tree is None or found.commit is None:
+        raise BadInput(
+            f"Trial {found.number} of {campaign} has no code to start from; choose one with a commit"
+        )
+    if found.failure and found.failure.label == "illegal_edit":
+        raise BadInput(f"Trial {found.number} of {campaign} is an illegal edit; choose another")
+    with publishing(CampaignFolder(source.home, name)) as ledger:
+        if ledger.tip.line:
+            raise BadInput(f"The campaign {name} already exists; choose another name")
+        shutil.rmtree(ledger.folder.repository, ignore_errors=True)
+        code = ledger.folder.scratch / "fork"
+        shutil.rmtree(code, ignore_errors=True)
+        Repository(source.repository).checkout(found.tree, code)
+        tree = Repository(ledger.folder.repository).snapshot_recipe(
+            code, ignore=(), exclude=(), max_bytes=2**62
+        )
+        shutil.rmtree(code)
+        forked_from = f"trial {found.number} of {campaign}"
+        ledger.record(
+            state.task.model_copy(update={"forked_from": forked_from, "digests": {RECIPE: tree}}),
+            *(events.Noted(text=text) for text in state.notes),
+            events.RunEnded(end="forked", reason=f"It starts from {forked_from}, and has not run yet."),
+        )

@@ -1,0 +1,40 @@
+"""Checks a campaign's journal and evidence."""
+
+from pathlib import Path
+
+from trialforge.errors import TrialforgeError
+from trialforge.lineage.audit import breaks_in
+from trialforge.lineage.home import existing_campaign, find_home
+from trialforge.lineage.ledger import read_state
+from trialforge.options import SandboxChoice
+from trialforge.records import Record
+
+
+class Verified(Record):
+    campaign: str
+    lines: int
+    hash: str
+    """The journal's last. Whoever keeps it can later tell that nothing up to here was rewritten."""
+    replay: str | None = None
+
+
+def verify(
+    campaign: str, *, replay: bool = False, sandbox: SandboxChoice = "auto", home: str | Path | None = None
+) -> Verified:
+    """Raises `TrialforgeError` with the first break. With `replay`, the head also runs again."""
+    folder = existing_campaign(find_home(home), campaign)
+    state, tip = read_state(folder)
+    if first := next(breaks_in(folder, state), None):
+        raise TrialforgeError(first)
+    if not replay:
+        return Verified(campaign=campaign, lines=tip.line, hash=tip.hash)
+
+    from trialforge.api.campaigns import measuring
+    from trialforge.flows.replay import replay_head
+
+    with measuring(campaign, home, sandbox=sandbox, slots=1) as opened:
+        agrees, comparison = replay_head(opened)
+    if not agrees:
+        raise TrialforgeError(comparison)
+    tip = opened.ledger.tip
+    return Verified(campaign=campaign, lines=tip.line, hash=tip.hash, replay=comparison)

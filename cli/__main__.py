@@ -1,0 +1,3 @@
+from trialforge.cli.main import main
+
+main()

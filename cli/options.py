@@ -1,0 +1,35 @@
+"""The arguments and options that several commands share."""
+
+from typing import Annotated, Literal
+
+import typer
+
+from trialforge.lineage.home import all_campaigns, find_home
+
+
+def campaign_names(incomplete: str) -> list[str]:
+    return [folder.name for folder in all_campaigns(find_home()) if folder.name.startswith(incomplete)]
+
+
+CampaignName = Annotated[str, typer.Argument(metavar="CAMPAIGN", autocompletion=campaign_names)]
+TaskName = Annotated[
+    str,
+    typer.Argument(
+        metavar="TASK", help="A bundled task's name, a folder that holds task.yaml, or that file."
+    ),
+]
+TrialName = Annotated[str, typer.Argument(metavar="TRIAL", help="A number, `head` or `baseline`.")]
+Format = Annotated[Literal["text", "json"], typer.Option("--format", help="How to print the result.")]
+Slots = Annotated[
+    int | None, typer.Option(metavar="N", help="Evaluations at once. Default: what the machine fits.")
+]
+Gpus = Annotated[
+    str | None, typer.Option(metavar="2,3", help="The GPUs to use. Default: CUDA_VISIBLE_DEVICES.")
+]
+Sandbox = Annotated[
+    Literal["auto", "docker", "bubblewrap", "process"],
+    typer.Option(help="Where stages run. auto takes Docker, else bubblewrap."),
+]
+Model = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The model of the llm specialists, at OPENAI_BASE_URL.")
+]

@@ -1,0 +1,106 @@
+"""A campaign, a certificate or a trial, in lines for people."""
+
+from typing import Any
+
+from trialforge.cli.output import print_table, say
+from trialforge.narration import certificate_text, score_text
+from trialforge.records import Certificate
+from trialforge.summary import Summary
+from trialforge.units import format_duration
+
+
+def print_summary(summary: Summary) -> None:
+    marked, metric = summary.self_reported, summary.metric or "the metric"
+    say(f"{summary.campaign}: {summary.state}. {summary.reason or ''}".rstrip())
+    if summary.head is None:
+        return
+    noise = f", noise {summary.noise:.2g}" if summary.noise else ""
+    failures = ", ".join(f"{count} {label}" for label, count in summary.failures.items())
+    cost = "an unknown amount" if summary.cost_usd is None else f"${summary.cost_usd:.2f}"
+    spent = f"{format_duration(summary.wall_seconds)}, {format_duration(summary.evaluator_seconds)} of evaluator time"
+    say(
+        f"  metric     {metric}, {'higher' if summary.direction == 'maximize' else 'lower'} is better",
+        f"  baseline   {score_text(summary.baseline_score, self_reported=marked)}{noise}",
+        f"  best seen  {score_text(summary.head_score, self_reported=marked)}, trial {summary.head}; "
+        "a search's own score flatters it",
+    )
+    if summary.certificate:
+        print_certificate(summary.certificate, metric)
+    elif summary.head == summary.baseline:
+        say("  certified  not_shown: the head is still the baseline")
+    else:
+        say("  certified  nothing: this head has no certificate")
+    say(
+        f"  trials     {summary.proposals} proposed, {summary.keeps} kept"
+        + (f", {summary.pending} pending" if summary.pending else "")
+        + (f"; failed: {failures}" if failures else ""),
+        f"  spent      {spent}" + (f", {cost} on models" if summary.cost_usd != 0 else ""),
+    )
+
+
+def print_certificate(certificate: Certificate, metric: str) -> None:
+    say(f"  certified  {certificate_text(certificate, metric)}")
+    sides = (
+        ("baseline", certificate.baseline_score, certificate.baseline_seconds),
+        ("head", certificate.head_score, certificate.head_seconds),
+    )
+    measured = [
+        f"{side} {score_text(score)} in {format_duration(seconds)}"
+        for side, score, seconds in sides
+        if seconds
+    ]
+    for line in (*([", ".join(measured)] if measured else []), *certificate.notes):
+        say(f"             {line}")
+
+
+def print_next_steps(summary: Summary) -> None:
+    name = summary.campaign
+    columns = "trial, specialist, hypothesis, score, status, failure_label"
+    steps = [
+        f"sql \"select {columns} from trials where campaign = '{name}'\"",
+        f"report {name} --output {name}.html",
+    ]
+    if summary.head != summary.baseline:
+        steps += [f"show {name} {summary.head}", f"export {name} --output {name}-head"]
+        steps += [] if summary.certificate else [f"certify {name}"]
+    say(
+        "",
+        "Next (the same `run` command continues the campaign):",
+        *(f"  trialforge {step}" for step in steps),
+    )
+
+
+def print_trial(trial: dict[str, Any]) -> None:
+    score = score_text(trial["score"], self_reported=trial["self_reported"])
+    say(
+        f"Trial {trial['trial']} of {trial['campaign']}: {trial['failure_label'] or trial['status']}, {score}"
+    )
+    facts = (
+        "kind",
+        "specialist",
+        "parent",
+        "merged_from",
+        "merged_into",
+        "expected_change",
+        "gain",
+        "commit",
+    )
+    say(*(f"  {name:<16} {trial[name]}" for name in facts if trial[name] is not None))
+    runs = trial["evaluations"]
+    telling: dict[str, Any] = next(
+        (run for run in reversed(runs) if run["failure_label"]), runs[0] if runs else {}
+    )
+    sections = {
+        "Hypothesis": trial["hypothesis"],
+        "Feedback": trial["feedback"],
+        "Diff": trial["diff"],
+        "The end of the run's log": telling.get("log_tail"),
+        "The end of predict's and the scorer's logs": telling.get("held_out_log_tail"),
+    }
+    for title, text in sections.items():
+        if text:
+            say("", f"{title}:", text.rstrip())
+    if runs:
+        say("")
+        columns = ["purpose", "seed", "split", "score", "failure_label", "run_seconds", "metrics"]
+        print_table(columns, [[run[column] for column in columns] for run in runs])

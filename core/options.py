@@ -1,0 +1,34 @@
+"""What a run is asked for, beside its task file."""
+
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import Field, ValidationError
+
+from trialforge.errors import BadInput
+from trialforge.fields import Duration, Name, Section, Text
+
+SandboxChoice = Literal["auto", "docker", "bubblewrap", "process"]
+MOST_SLOTS = 1024
+
+
+class RunOptions(Section):
+    home: Path
+    campaign: Name | None = None
+    trials: int | None = Field(default=None, ge=0)
+    time: Duration | None = None
+    slots: int | None = Field(default=None, ge=1, le=MOST_SLOTS)
+    gpus: str | None = None
+    certify: bool = True
+    sandbox: SandboxChoice = "auto"
+    model: Text | None = None
+    seed: int | None = Field(default=None, ge=0)
+
+    @classmethod
+    def checked(cls, **given: Any) -> Self:
+        try:
+            return cls.model_validate(given)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            cause = problem["msg"].removeprefix("Value error, ").replace("Input should", "should")
+            raise BadInput(f"--{problem['loc'][0]}: {cause}") from error

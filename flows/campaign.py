@@ -1,0 +1,111 @@
+"""One run's hold on a campaign: all that its steps work with."""
+
+import logging
+import signal
+import tempfile
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeVar
+
+from trialforge.budget import Ending, Purse
+from trialforge.errors import Cancelled, HarnessFault
+from trialforge.evaluators.evaluator import Evaluator
+from trialforge.evaluators.handover import remove_tree
+from trialforge.flows.slots import Slots
+from trialforge.flows.team import Member
+from trialforge.lineage.ledger import Ledger
+from trialforge.lineage.repository import Repository
+from trialforge.state import State
+from trialforge.task import Bounds, Task
+
+log = logging.getLogger(__name__)
+RETRY_WAITS: tuple[float, ...] = (1, 2, 4, 8, 15, 30, 30, 30)
+"""Two minutes in all, which outlasts the restart of a Docker engine."""
+_Result = TypeVar("_Result")
+
+
+@dataclass
+class Campaign:
+    task: Task
+    ledger: Ledger
+    repository: Repository
+    evaluator: Evaluator
+    slots: Slots
+    bounds: Bounds
+    certifies: bool
+    started: float
+    team: dict[str, Member] = field(default_factory=dict)
+    halted: Ending | None = None
+    """Why the run has to end at once."""
+    ending: Ending | None = None
+    """How the search ended."""
+    proposal_seconds: deque[float] = field(default_factory=lambda: deque(maxlen=9))
+
+    @property
+    def state(self) -> State:
+        return self.ledger.state
+
+    @property
+    def purse(self) -> Purse:
+        return Purse(self.task, self.bounds, self.state, time.monotonic() - self.started)
+
+    def halt(self, ending: Ending) -> None:
+        """The first reason stands."""
+        if self.halted is None:
+            self.halted = ending
+            self.ledger.cancel.set()
+
+    @contextmanager
+    def checkout(self, ref: str | None) -> Iterator[Path]:
+        assert ref is not None, "the trial has no code yet"
+        folder = Path(tempfile.mkdtemp(prefix="code-", dir=self.ledger.folder.scratch))
+        try:
+            self.repository.checkout(ref, folder / "recipe")
+            yield folder / "recipe"
+        finally:
+            remove_tree(folder)
+
+
+def patiently(work: Callable[[], _Result], cancel: threading.Event) -> _Result:
+    """Ride out a fault of the harness or the machine."""
+    waits = iter(RETRY_WAITS)
+    while True:
+        try:
+            return work()
+        except (HarnessFault, OSError) as fault:
+            if (wait := next(waits, None)) is None:
+                raise HarnessFault(str(fault)) from fault
+            log.warning("%s Trying again in %g s.", str(fault).rstrip(".") + ".", wait)
+        if cancel.wait(wait):
+            raise Cancelled
+
+
+@contextmanager
+def halting_on_signals(campaign: Campaign) -> Iterator[list[int]]:
+    """Turn Ctrl-C and its kin into an orderly end, so that none lands in the middle of a write.
+
+    Gives the signals that came.
+    """
+    received: list[int] = []
+
+    def handle(number: int, _frame: object) -> None:
+        received.append(number)
+        campaign.halt(Ending("stopped", f"It was stopped by {signal.Signals(number).name}."))
+
+    ours = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    # Under nohup, a hang-up is meant to be ignored.
+    heeded = [
+        number for number in ours if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN
+    ]
+    in_main = threading.current_thread() is threading.main_thread()
+    previous = {number: signal.signal(number, handle) for number in heeded if in_main}
+    try:
+        yield received
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)

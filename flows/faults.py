@@ -1,0 +1,60 @@
+"""What the loop does about faults that are no candidate's."""
+
+import logging
+from collections.abc import Hashable
+
+from trialforge import events
+from trialforge.agenda import fresh_seed
+from trialforge.budget import Ending
+from trialforge.errors import BadInput, HarnessFault, ModelRefused, ModelUnavailable
+from trialforge.flows.campaign import Campaign
+from trialforge.flows.evaluate import Order, evaluation_step
+from trialforge.flows.workers import Started, Workers
+from trialforge.records import Failure
+from trialforge.state import State
+
+log = logging.getLogger(__name__)
+IN_A_ROW = 3
+_HEAD_CHECK = "head"
+
+
+def absorb(campaign: Campaign, key: Hashable, done: Started) -> None:
+    """Take a finished step's error, if it had one. A model's fault leaves its trial for the next run."""
+    try:
+        done.result()
+    except ModelUnavailable as error:
+        campaign.halt(Ending("model_unavailable", str(error)))
+    except BadInput as error:
+        campaign.halt(Ending("model_refused" if isinstance(error, ModelRefused) else "bad_input", str(error)))
+    except Exception as error:
+        # A bug that one proposal sets off is labelled like any fault of ours, or no run would get past it.
+        log.error("A fault of the harness: %s", error, exc_info=not isinstance(error, HarnessFault | OSError))
+        if not isinstance(key, int):
+            raise
+        failure = Failure(label="harness_abort", feedback=f"{type(error).__name__}: {error}")
+        campaign.ledger.record(events.Decided(trial=key, status="failed", failure=failure))
+
+
+def breaker(state: State) -> Ending | None:
+    if state.aborts_in_a_row >= IN_A_ROW:
+        last = state.trials[state.by_label["harness_abort"][-1]].failure
+        cause = last.feedback if last else ""
+        return Ending(
+            "harness_fault", f"{IN_A_ROW} trials in a row met a fault of the harness. The last: {cause}"
+        )
+    if state.head_failure:
+        reason = (
+            f"The scorer crashed {IN_A_ROW} times in a row, and the head no longer scores either "
+            f"({state.head_failure.feedback}) Correct the task; `trialforge show {state.name} {state.head.number}` "
+            "has the scorer's log."
+        )
+        return Ending("task_fault", reason)
+    return None
+
+
+def check_scorer(campaign: Campaign, workers: Workers) -> None:
+    """After a run of scorer crashes, score the head again to learn whose fault they are."""
+    state = campaign.state
+    if state.scorer_crashes_in_a_row >= IN_A_ROW and _HEAD_CHECK not in workers.running:
+        seed = fresh_seed(state.seed, state.head.number, len(state.head.evaluations))
+        workers.start(_HEAD_CHECK, evaluation_step(campaign, Order(state.head.number, "repeat", seed)))

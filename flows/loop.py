@@ -1,0 +1,89 @@
+"""The campaign loop: propose, submit, evaluate, decide, until a named end."""
+
+import logging
+
+from trialforge.agenda import STRIKES, lookahead, next_trial, would_repeat_itself
+from trialforge.budget import MARGIN, Ending, usual_seconds
+from trialforge.flows.baseline import measure_baseline
+from trialforge.flows.campaign import Campaign
+from trialforge.flows.certifying import certify_if_due
+from trialforge.flows.contest import next_move
+from trialforge.flows.faults import absorb, breaker, check_scorer
+from trialforge.flows.inbox import take_requests
+from trialforge.flows.merge_queue import advance_merge_queue
+from trialforge.flows.workers import Launch, Step, Workers
+
+log = logging.getLogger(__name__)
+
+
+def conduct(campaign: Campaign, launch: Launch) -> Ending:
+    """A whole run: the baseline, the search and the certificate."""
+    campaign.ending = measure_baseline(campaign, launch) or search(campaign, launch)
+    certify_if_due(campaign, launch)
+    return campaign.halted or campaign.ending
+
+
+def search(campaign: Campaign, launch: Launch) -> Ending:
+    with Workers(launch) as workers:
+        while True:
+            with campaign.ledger.lock:
+                seen = campaign.ledger.tip
+                take_requests(campaign, trials=True)
+                if ending := campaign.halted or breaker(campaign.state):
+                    return ending
+                check_scorer(campaign, workers)
+                no_time = _lacks_time(campaign, workers, evaluations=1)
+                _advance_trials(campaign, workers)
+                advance_merge_queue(campaign)
+                ending = _open_trial(campaign, workers)
+                if campaign.ledger.tip != seen:
+                    continue
+                if no_time and (campaign.state.pending or workers.running):
+                    # What runs may finish while the certificate still fits. The rest waits for the next run.
+                    if not workers.running or _lacks_time(campaign, workers, evaluations=0):
+                        return no_time
+                elif ending and not workers.running:
+                    return ending
+            for key, done in workers.finished():
+                absorb(campaign, key, done)
+
+
+def _advance_trials(campaign: Campaign, workers: Workers) -> None:
+    state = campaign.state
+    waiting = [state.trials[number] for number in state.pending - {*state.winners, *workers.running}]
+    # A merge holds up every other winner, so it gets a slot first.
+    for trial in sorted(waiting, key=lambda trial: (trial.kind != "merge", trial.number)):
+        move = next_move(campaign, trial)
+        if not isinstance(move, Step):
+            campaign.ledger.record(move)
+        elif move.kind == "submit" or (
+            (move.kind == "propose" or workers.evaluating < campaign.slots.count)
+            and not _lacks_time(campaign, workers, evaluations=1)
+        ):
+            workers.start(trial.number, move)
+
+
+def _open_trial(campaign: Campaign, workers: Workers) -> Ending | None:
+    """Start one if the slots need it. Gives the end that bars new trials, if one does."""
+    state, slots = campaign.state, campaign.slots.count
+    if ending := campaign.purse.bars_proposing() or _lacks_time(campaign, workers, evaluations=1):
+        return ending
+    team = [member.spec for member in campaign.team.values()]
+    if (started := next_trial(state, team, follow_ups=campaign.task.follow_ups)) is None:
+        return Ending(
+            "no_specialists", f"Every specialist gave up {STRIKES} times in a row; see the trials' feedback."
+        )
+    ahead = lookahead(slots, list(campaign.proposal_seconds), usual_seconds(state))
+    if len(state.pending) - len(state.winners) < slots + ahead and not would_repeat_itself(
+        state, team, started
+    ):
+        campaign.ledger.record(started)
+    return None
+
+
+def _lacks_time(campaign: Campaign, workers: Workers, evaluations: int) -> Ending | None:
+    """Whether so many more evaluations, after those that run, would eat into the certificate's share."""
+    purse, seconds = campaign.purse, MARGIN * usual_seconds(campaign.state)
+    time, work = purse.certificate_needs(campaign.slots.count) if campaign.certifies else (0, 0)
+    running = workers.evaluating if evaluations else 0
+    return purse.lacks(time + evaluations * seconds, work + (running + evaluations) * seconds)

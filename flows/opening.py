@@ -1,0 +1,174 @@
+"""Takes hold of a campaign for one run, and lets go of it with a named end."""
+
+import logging
+import secrets
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+
+from trialforge import events
+from trialforge.agents.command import confinement_gap
+from trialforge.agents.templates import check_prompts
+from trialforge.budget import Ending, run_bounds
+from trialforge.errors import BadInput, TrialforgeError
+from trialforge.evaluators.digests import Digests, measurement_digests
+from trialforge.evaluators.evaluator import Evaluator
+from trialforge.evaluators.handover import remove_tree
+from trialforge.evaluators.held_out import held_out_paths, hidden_paths
+from trialforge.evaluators.prepare import prepare
+from trialforge.events import RECIPE
+from trialforge.flows.baseline import changed_since, needs_baseline, snapshot_recipe, start_baseline
+from trialforge.flows.campaign import Campaign, halting_on_signals
+from trialforge.flows.inbox import PERSON, drop_stale_stops
+from trialforge.flows.slots import plan_slots
+from trialforge.flows.team import form_team, lineup
+from trialforge.lineage.home import CampaignFolder
+from trialforge.lineage.ledger import Ledger
+from trialforge.lineage.publish import publishing
+from trialforge.lineage.repository import Repository
+from trialforge.lineage.retention import PrunedStore
+from trialforge.narration import narrate
+from trialforge.options import RunOptions
+from trialforge.sandbox.choose import open_sandbox
+from trialforge.sandbox.protocol import Runtime, Sandbox
+from trialforge.task import Bounds
+from trialforge.taskfile import TaskFile
+from trialforge.team import CommandSpec, LlmSpec, SpecialistSpec, TunerSpec
+from trialforge.text import secrets_in_environment
+
+log = logging.getLogger(__name__)
+UNCONFINED = "Candidates ran as plain processes, which can read the evaluator's files and the held-out data."
+
+
+@contextmanager
+def open_campaign(taskfile: TaskFile, options: RunOptions, *, searching: bool = True) -> Iterator[Campaign]:
+    """A run that is not `searching` only measures what the campaign already has."""
+    started, task = time.monotonic(), taskfile.task
+    folder = CampaignFolder(options.home, options.campaign or task.name)
+    specs = lineup(task, options.model) if searching and options.trials != 0 else []
+    slots = plan_slots(task, options.slots, options.gpus)
+    check_prompts(task.prompts)
+    with ExitStack() as stack:
+        ledger = stack.enter_context(publishing(folder))
+        state = ledger.state
+        if state.task and state.task.reference is None:
+            raise BadInput(
+                f"The campaign {folder.name} was imported and has no code to run; use --campaign NAME"
+            )
+        ledger.secrets = secrets_in_environment(name for spec in specs for name in _key_names(spec))
+        drop_stale_stops(folder, started)
+        remove_tree(folder.scratch)
+        folder.scratch.mkdir()
+        stack.callback(remove_tree, folder.scratch)
+
+        digests = Digests(options.home / "digests.json")
+        prepare(taskfile, digests)
+        sandbox = _open_sandbox(taskfile, options, ledger, specs)
+        repository = stack.enter_context(closing(Repository(folder.repository)))
+        store = PrunedStore(ledger)
+        evaluator = Evaluator(
+            task, sandbox, folder.scratch, digests, store, slots.count, held_out_paths(taskfile)
+        )
+        bounds = run_bounds(task, options.trials, options.time) if searching else Bounds()
+        if not searching:  # a measurement that the user asks for is not bound by the search's budget
+            task = task.model_copy(update={"budget": task.budget.model_copy(update={"total": Bounds()})})
+        campaign = Campaign(task, ledger, repository, evaluator, slots, bounds, options.certify, started)
+
+        found = measurement_digests(task, digests)
+        if searching:
+            found[RECIPE] = snapshot_recipe(campaign, taskfile)
+        fresh = needs_baseline(campaign, changed_since(state, found), searching=searching)
+        with campaign.checkout(found[RECIPE] if fresh else state.head.commit) as head:
+            campaign.team = form_team(task, specs, head, hidden_paths(taskfile, options.home))
+
+        ledger.listeners.append(
+            lambda event: log.info("%s", line) if (line := narrate(event, state)) else None
+        )
+        stack.enter_context(halting_on_signals(campaign))
+        _start_run(campaign, options, sandbox, specs)
+        stack.enter_context(_ending_the_run(campaign, searching=searching))
+        if fresh:  # before the task is set, so that no crash can leave old scores under a new task
+            start_baseline(campaign)
+        if searching and (described := _described(taskfile, found, state.task)) != state.task:
+            ledger.record(described)
+        yield campaign
+
+
+def _key_names(spec: SpecialistSpec) -> tuple[str, ...]:
+    return (spec.api_key_env,) if isinstance(spec, LlmSpec) else ()
+
+
+def _open_sandbox(
+    taskfile: TaskFile, options: RunOptions, ledger: Ledger, specs: list[SpecialistSpec]
+) -> Sandbox:
+    task = taskfile.task
+    listed = task.specialists or [TunerSpec(name="tuner", kind="tuner")]
+    trusted = {PERSON, *(spec.name for spec in listed if isinstance(spec, TunerSpec))}
+    authors = {*ledger.state.by_specialist, *(spec.name for spec in specs)}
+    runtime = Runtime(task.image, task.python, hidden_paths(taskfile, options.home))
+    owner = str(ledger.folder.path)
+    sandbox, notices = open_sandbox(options.sandbox, runtime, owner=owner, may_fall_back=authors <= trusted)
+    for notice in notices:
+        log.warning("%s", notice)
+    return sandbox
+
+
+def _described(taskfile: TaskFile, digests: dict[str, str], known: events.TaskSet | None) -> events.TaskSet:
+    task = taskfile.task
+    return events.TaskSet(
+        name=task.name,
+        reference=taskfile.reference,
+        goal=task.goal,
+        metric=task.metric.name,
+        direction=task.metric.direction,
+        self_reported=task.self_reported,
+        noise=task.noise,
+        digests=digests,
+        forked_from=known.forked_from if known else None,
+    )
+
+
+def _start_run(
+    campaign: Campaign, options: RunOptions, sandbox: Sandbox, specs: list[SpecialistSpec]
+) -> None:
+    state, slots = campaign.state, campaign.slots.count
+    caveats = [UNCONFINED] if sandbox.name == "process" else []
+    if any(isinstance(spec, CommandSpec) for spec in specs) and (gap := confinement_gap()):
+        log.warning("%s", gap)
+        caveats.append(gap)
+    seed = options.seed if options.seed is not None else state.seed or secrets.randbits(48)
+    campaign.ledger.record(
+        events.RunStarted(seed=seed, sandbox=sandbox.name, slots=slots, caveats=tuple(caveats))
+    )
+    team = f"; specialists: {', '.join(campaign.team)}" if campaign.team else ""
+    log.info(
+        "Campaign %s: %d slot%s in the %s sandbox%s.",
+        state.name,
+        slots,
+        "s" * (slots != 1),
+        sandbox.name,
+        team,
+    )
+    if state.chain:
+        campaign.repository.set_head(state.head.commit or "")
+    for number in sorted(state.pending):
+        if state.trials[number].kind == "ablation":
+            campaign.ledger.record(
+                events.Decided(trial=number, status="discard", feedback="It was broken off.")
+            )
+
+
+@contextmanager
+def _ending_the_run(campaign: Campaign, *, searching: bool) -> Iterator[None]:
+    fault = Ending("harness_fault", "trialforge failed unexpectedly; the run's output has the details.")
+    try:
+        yield
+    except TrialforgeError as error:
+        fault = Ending("harness_fault", str(error))
+        raise
+    finally:
+        ending = campaign.halted or campaign.ending or fault
+        ended = (
+            events.RunEnded(end=ending.end, reason=ending.reason) if searching else events.RunEnded(end=None)
+        )
+        campaign.ledger.record(ended)

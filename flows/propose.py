@@ -1,0 +1,119 @@
+"""A trial's first step: a specialist, a person or a merge gives it a tree of code."""
+
+import threading
+import time
+from pathlib import Path
+
+from trialforge import events
+from trialforge.agents.brief import build_brief
+from trialforge.agents.edit_matching import EditRefused
+from trialforge.agents.protocol import Workbench
+from trialforge.agents.reply import apply_reply
+from trialforge.evaluators.legality import may_edit
+from trialforge.flows.campaign import Campaign, patiently
+from trialforge.flows.evaluate import needs_preflight, preflight
+from trialforge.flows.submit import judge_tree
+from trialforge.flows.team import Member
+from trialforge.lineage.merge import Conflict, merge
+from trialforge.lineage.repository import IllegalEdit
+from trialforge.lineage.requests import waiting_requests
+from trialforge.lineage.unsealed import query_unsealed
+from trialforge.narration import trial_name
+from trialforge.records import Failure, Proposal, Trial
+
+
+def propose(campaign: Campaign, trial: Trial, cancel: threading.Event) -> None:
+    if trial.kind == "merge":
+        campaign.ledger.record(patiently(lambda: _merged(campaign, trial), cancel))
+        return
+    started = time.monotonic()
+    with campaign.checkout(_parent_commit(campaign, trial)) as checkout:
+        if member := campaign.team.get(trial.specialist or ""):
+            proposal = _ask(campaign, trial, member, checkout, cancel)
+        else:
+            proposal = _persons_edit(campaign, trial, checkout)
+        if proposal.gave_up:
+            result: str | Failure = Failure(label="no_edit", feedback=proposal.gave_up)
+        else:
+            result = _snapshot(campaign, trial, checkout, cancel)
+    tree, failure = (result, None) if isinstance(result, str) else (None, result)
+    campaign.ledger.record(events.Proposed(trial=trial.number, proposal=proposal, tree=tree, failure=failure))
+    campaign.proposal_seconds.append(time.monotonic() - started)
+
+
+def _parent_commit(campaign: Campaign, trial: Trial) -> str:
+    return campaign.state.trials[trial.parent or 0].commit or ""
+
+
+def _snapshot(campaign: Campaign, trial: Trial, checkout: Path, cancel: threading.Event) -> str | Failure:
+    parent, most = _parent_commit(campaign, trial), campaign.task.limits.diff_size
+    try:
+        return patiently(lambda: campaign.repository.snapshot_edit(checkout, parent, max_bytes=most), cancel)
+    except IllegalEdit as refusal:
+        return refusal.failure
+
+
+def _ask(
+    campaign: Campaign, trial: Trial, member: Member, checkout: Path, cancel: threading.Event
+) -> Proposal:
+    ledger, state = campaign.ledger, campaign.state
+
+    def check(*, smoke: bool = False) -> Failure | None:
+        tree = _snapshot(campaign, trial, checkout, cancel)
+        if isinstance(tree, Failure):
+            return tree
+        failure = judge_tree(campaign, trial, tree)
+        if failure or not smoke:
+            return failure
+        if needs_preflight(campaign, tree):
+            with campaign.slots.take(f"{trial_name(trial)}, smoke", cancel) as gpus:
+                preflight(campaign, trial.number, tree, gpus, cancel)
+        return state.preflights.get(tree)
+
+    def earlier(number: int) -> Trial | None:
+        found = state.trials[number] if 0 <= number < len(state.trials) else None
+        return None if found and found.failure and found.failure.label == "harness_abort" else found
+
+    bench = Workbench(
+        checkout=checkout,
+        may_edit=may_edit(campaign.task, member.spec.editable),
+        check=check,
+        smoke=lambda: check(smoke=True),
+        trial=earlier,
+        query=lambda query: patiently(lambda: query_unsealed(ledger.folder, query), cancel),
+        record_call=lambda call: ledger.record(events.ModelCalled(trial=trial.number, call=call)),
+        may_spend=lambda: campaign.purse.left("cost") > 0,
+        cancel=cancel,
+    )
+    with ledger.lock:
+        brief = build_brief(state, campaign.task, member.spec, trial.number, state.noise)
+    return member.specialist.propose(brief, bench)
+
+
+def _persons_edit(campaign: Campaign, trial: Trial, checkout: Path) -> Proposal:
+    for name, request in waiting_requests(campaign.ledger.folder).items():
+        if campaign.state.requests.get(name) == trial.number:
+            try:
+                apply_reply(
+                    checkout, request.diff, lambda _: True
+                )  # what may be edited is for legality to say
+            except EditRefused as refusal:
+                return Proposal(
+                    hypothesis=request.text, gave_up=f"The diff does not apply to the head. {refusal}"
+                )
+            return Proposal(hypothesis=request.text)
+    return Proposal(hypothesis="", gave_up=f"{trial.specialist} left the team before it had proposed.")
+
+
+def _merged(campaign: Campaign, trial: Trial) -> events.Proposed:
+    trials = campaign.state.trials
+    winner = trials[trial.merged_from or 0]
+    base, head = trials[winner.base or 0].commit or "", _parent_commit(campaign, trial)
+    result = merge(campaign.repository, base, head, winner.commit or "")
+    proposal = winner.proposal or Proposal(hypothesis="")
+    if isinstance(result, Conflict):
+        feedback = f"Trial {winner.number} won, but does not combine with the newer head. {result.feedback}"
+        return events.Proposed(
+            trial=trial.number, proposal=proposal, failure=Failure(label="merge_conflict", feedback=feedback)
+        )
+    return events.Proposed(trial=trial.number, proposal=proposal, tree=result)

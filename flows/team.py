@@ -1,0 +1,68 @@
+"""Turns the task's `specialists` into the team of one run."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+from trialforge.agents.protocol import Specialist
+from trialforge.errors import BadInput
+from trialforge.evaluators.legality import may_edit
+from trialforge.task import Task
+from trialforge.team import DEFAULT_MODEL_TEAM, CommandSpec, LlmSpec, SpecialistSpec, TunerSpec
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Member:
+    spec: SpecialistSpec
+    specialist: Specialist
+
+
+def lineup(task: Task, model: str | None) -> list[SpecialistSpec]:
+    """Those who can play, each `llm` with its model filled in."""
+    listed = task.specialists or (*DEFAULT_MODEL_TEAM, TunerSpec(name="tuner", kind="tuner"))
+    if model and not any(isinstance(spec, LlmSpec) for spec in listed):
+        raise BadInput("--model is given, but the task has no `llm` specialist; add one, or drop --model")
+    filled = [
+        spec.model_copy(update={"model": spec.model or model}) if isinstance(spec, LlmSpec) else spec
+        for spec in listed
+    ]
+    playing = [spec for spec in filled if not isinstance(spec, LlmSpec) or spec.model]
+    if not playing:
+        raise BadInput(
+            "All the task's specialists are `llm` and no model is set; pass --model NAME, or add a tuner"
+        )
+    if len(playing) < len(listed):
+        log.info("No model is set, so the llm specialists sit out; --model NAME brings them in.")
+    return playing
+
+
+def form_team(
+    task: Task, specs: list[SpecialistSpec], head: Path, hidden: tuple[Path, ...]
+) -> dict[str, Member]:
+    """Each kind is imported only where it plays, since their libraries take seconds to load."""
+    team = {}
+    for spec in specs:
+        editable = may_edit(task, spec.editable)  # refuses a malformed pattern now, not at midnight
+        if isinstance(spec, LlmSpec):
+            from trialforge.agents.llm import LlmSpecialist
+
+            needs_cost = task.budget.cost is not None or task.budget.total.cost is not None
+            team[spec.name] = Member(spec, LlmSpecialist(spec, needs_cost=needs_cost))
+        elif isinstance(spec, CommandSpec):
+            from trialforge.agents.command import CommandSpecialist
+
+            team[spec.name] = Member(spec, CommandSpecialist(spec, hidden))
+        else:
+            from trialforge.agents.tuner import Tuner, check_tuner
+
+            try:
+                check_tuner(spec, head, editable)
+            except BadInput as error:
+                if len(specs) == 1 or spec.ranges:
+                    raise
+                log.info("The tuner sits out. %s", error)
+                continue
+            team[spec.name] = Member(spec, Tuner(spec))
+    return team
