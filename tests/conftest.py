@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-pytest_plugins = ["tests.support.sandboxes"]
+pytest_plugins = ["tests.support.prefect_server", "tests.support.sandboxes"]
 
 # No test may reach the developer's own model server, Prefect server or campaigns.
 for name in list(os.environ):
