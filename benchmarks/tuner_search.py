@@ -1,4 +1,4 @@
-"""The tuner against plain samplers on made-up noisy landscapes: the share of the possible gain that each finds.
+"""The tuner against plain samplers on made-up noisy landscapes: the share of the loss that each removes.
 
 python -m benchmarks.tuner_search [TRIALS] [LANDSCAPES]
 """
