@@ -102,7 +102,7 @@ class BubblewrapSandbox:
             words += _files(job, view, scratch, devices.nodes) + _privileges(job, scratch.user)
             # The job's variables come last: LD_PRELOAD must not reach a program that is still root.
             words += ["env", "-i", *(f"{name}={value}" for name, value in env.items())]
-            words += gated(job.command, WORKDIR)
+            words += gated(job.command, WORKDIR, census=job.caps.processes)
             outer = {MARK_VARIABLE: mark, "PATH": SYSTEM_PATH}
             return supervise(
                 lambda: LocalCommand(words, outer, job.workdir, job.caps.memory, cores),

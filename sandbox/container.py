@@ -20,7 +20,7 @@ from trialforge.sandbox.usage import unlinked_bytes
 from trialforge.sandbox.watch import Running, Usage
 
 ENGINE_ERRORS = (DockerException, OSError, HTTPError, SocketError)
-_OVERHEAD = 2  # the container's init, and the lifeline
+_OVERHEAD = 3  # the container's init, the gate and the lifeline
 _DYING_SECONDS = 60
 _KILLED = 137
 
@@ -52,7 +52,7 @@ class Container(Running):
 
     def _read_streams(self) -> None:
         with suppress(*ENGINE_ERRORS, ValueError):
-            for stream, data in frames_iter(self._stream, tty=False):
+            for stream, data in frames_iter(self._stream, tty=False):  # type: ignore[no-untyped-call]
                 (self.stdout if stream == STDOUT else self.stderr).add(data)
 
     def _read_events(self) -> None:
@@ -111,16 +111,24 @@ class Container(Running):
             )
         return self._reported
 
-    def finish(self) -> int:
+    def _kill(self) -> None:
+        """Directly where we can: it works when the engine has died, and any `kill` event is then not ours."""
         if self._init is not None:
-            with suppress(OSError):  # quicker than the engine, and works when the engine has died
-                signal.pidfd_send_signal(self._init, signal.SIGKILL)
-            os.close(self._init)
+            try:
+                with suppress(PermissionError):
+                    with suppress(ProcessLookupError):
+                        signal.pidfd_send_signal(self._init, signal.SIGKILL)
+                    return
+            finally:
+                os.close(self._init)
+        if not self._over.is_set():
+            self._killing = True
+            with suppress(APIError):  # it has just ended by itself
+                self._api.kill(self._id)
+
+    def finish(self) -> int:
         try:
-            if not self._over.is_set():
-                self._killing = True
-                with suppress(APIError):  # it has just ended by itself
-                    self._api.kill(self._id)
+            self._kill()
             self._over.wait(_DYING_SECONDS)
             if self._exit_code is None:
                 raise HarnessFault("the Docker engine went away during a run; check that it is up")

@@ -75,14 +75,17 @@ class DockerSandbox:
         with suppress(*ENGINE_ERRORS):  # if the engine is away, the next run's sweep does it
             self._api.remove_container(container, force=True, v=True)
 
+    def _inspect(self, image: str) -> dict[str, Any]:
+        return dict(self._api.inspect_image(image))  # type: ignore[no-untyped-call]
+
     def _pulled(self, name: str) -> dict[str, Any]:
         try:
             with suppress(ImageNotFound):
-                return self._api.inspect_image(name)
+                return self._inspect(name)
             for progress in self._api.pull(name, stream=True, decode=True):
                 if "error" in progress:
                     raise APIError(name, explanation=progress["error"])
-            return self._api.inspect_image(name)
+            return self._inspect(name)
         except docker.errors.DockerException as error:
             why = _said(error) if isinstance(error, APIError) else one_line(str(error), 200)
             raise BadInput(
@@ -99,7 +102,7 @@ class DockerSandbox:
         links = system_links()
         tag = hashlib.sha256(repr(links).encode()).hexdigest()[:12]
         with suppress(ImageNotFound):
-            return self._api.inspect_image(f"trialforge-empty:{tag}")
+            return self._inspect(f"trialforge-empty:{tag}")
         archive = io.BytesIO()
         with tarfile.open(fileobj=archive, mode="w") as tar:
             # The engine mounts its init in /sbin, so that cannot be a link into the read-only /usr.
@@ -109,7 +112,7 @@ class DockerSandbox:
                 entry.linkname, entry.mode = str(destination), 0o755
                 tar.addfile(entry)
         self._api.import_image_from_data(archive.getvalue(), repository="trialforge-empty", tag=tag)
-        return self._api.inspect_image(f"trialforge-empty:{tag}")
+        return self._inspect(f"trialforge-empty:{tag}")
 
     def run(self, job: Job, cancel: threading.Event) -> Outcome:
         job, mark = with_driver(job) if self._interpreter else job, self._owner.new_mark()
@@ -155,7 +158,7 @@ class DockerSandbox:
             "image": self._image_id,
             "name": mark,
             "labels": {LABEL: mark},
-            "entrypoint": gated(job.command, WORKDIR),
+            "entrypoint": gated(job.command, WORKDIR, census=job.caps.processes),
             "working_dir": "/",
             "hostname": HOSTNAME,
             # To a rootless engine, root is the user who runs it.

@@ -27,7 +27,15 @@ def harness_user() -> User:
 
 def _tool(*words: str | Path) -> subprocess.CompletedProcess[bytes]:
     environment = {"PATH": os.environ.get("PATH", "") + os.pathsep + os.defpath + ":/usr/sbin"}
-    return subprocess.run(words, env=environment, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    # In a session of its own, so that Ctrl-C does not cut a clean-up short.
+    return subprocess.run(
+        words,
+        env=environment,
+        start_new_session=True,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        check=False,
+    )
 
 
 def _must(*words: str | Path) -> None:

@@ -13,7 +13,7 @@ from typing import IO
 import psutil
 
 from trialforge.errors import HarnessFault
-from trialforge.sandbox.owner import MARK_VARIABLE, mark_of
+from trialforge.sandbox.owner import MARK_VARIABLE, variables_of
 from trialforge.sandbox.usage import measure, pin
 from trialforge.sandbox.watch import Capture, Running, Usage
 
@@ -59,17 +59,19 @@ class LocalCommand(Running):
             for pid in sorted(alive - self._strangers - self._members.keys()):
                 with suppress(psutil.Error, OSError):
                     process = psutil.Process(pid)
-                    parents[process] = parent = process.ppid()
+                    parent, variables = process.ppid(), variables_of(process)
                     ours = parent in self._members or os.getsid(pid) == self._child.pid
-                    if ours or mark_of(process) == self._mark:
+                    if ours or variables.get(MARK_VARIABLE) == self._mark:
                         self._members[pid] = process
-                        del parents[process]
+                        continue
+                    parents[process] = parent
+                    # One that is between two programs shows no variables, so it is looked at again.
+                    if variables or time.time() - process.create_time() > 5:
+                        self._strangers.add(pid)
             while late := [process for process, parent in parents.items() if parent in self._members]:
                 for process in late:  # process ids wrap around, so a child can come before its parent
                     self._members[process.pid] = process
                     del parents[process]
-            # One that is between two programs shows no variables, so it is looked at again.
-            self._strangers |= {process.pid for process in parents if _has_settled(process)}
             return list(self._members.values())
 
     def _pinned_family(self) -> list[psutil.Process]:
@@ -79,8 +81,7 @@ class LocalCommand(Running):
         return family
 
     def prepare(self) -> None:
-        # The gate becomes the command and adds the lifeline, so this many are not the command's.
-        self._overhead = len(self._pinned_family())
+        self._overhead = len(self._pinned_family()) + 1  # the lifeline is yet to start
 
     def release(self) -> None:
         assert self._child.stdin
@@ -90,11 +91,15 @@ class LocalCommand(Running):
         usage = measure(self._pinned_family(), self._memory, self._device)
         return replace(usage, processes=usage.processes - self._overhead)
 
+    def _living(self, after: float = 0) -> list[psutil.Process]:
+        time.sleep(after)
+        return [process for process in self._family() if _is_alive(process)]
+
     def finish(self) -> int:
         assert self._child.stdin
         deadline = time.monotonic() + _DYING_SECONDS
         try:
-            while living := [process for process in self._family() if _is_alive(process)]:
+            while living := self._living() or self._living(after=0.005):
                 if time.monotonic() > deadline:
                     raise HarnessFault(f"process {living[0].pid} survives SIGKILL; check its disk or GPU")
                 for process in living:
@@ -113,13 +118,6 @@ def _copy(pipe: IO[bytes], capture: Capture) -> None:
     with pipe:
         while data := pipe.read(1 << 16):
             capture.add(data)
-
-
-def _has_settled(process: psutil.Process) -> bool:
-    try:
-        return bool(process.environ()) or time.time() - process.create_time() > 5
-    except (psutil.Error, OSError):
-        return True
 
 
 def _is_alive(process: psutil.Process) -> bool:

@@ -37,7 +37,7 @@ class Owner:
     def sweep(self) -> None:
         """End the processes that this owner's dead runs left, and delete their temporary folders."""
         for process in psutil.process_iter():
-            if self.abandoned(mark_of(process)):
+            if self.abandoned(variables_of(process).get(MARK_VARIABLE, "")):
                 with suppress(psutil.Error):
                     process.kill()
         for folder in Path(tempfile.gettempdir()).glob(f"{self.prefix}*"):
@@ -45,8 +45,8 @@ class Owner:
                 remove(folder)
 
 
-def mark_of(process: psutil.Process) -> str:
+def variables_of(process: psutil.Process) -> dict[str, str]:
     try:
-        return process.environ().get(MARK_VARIABLE, "")
+        return process.environ()
     except (psutil.Error, OSError):
-        return ""
+        return {}

@@ -1,5 +1,7 @@
 """Times a started command from outside, and holds it to its caps."""
 
+import re
+import shutil
 import threading
 import time
 from abc import ABC, abstractmethod
@@ -17,6 +19,7 @@ _TICK = 0.05
 
 # Says that set-up is over, and waits for the clock to start. Its standard input then stays open as a
 # lifeline: if the harness dies, the read returns and the command's process group dies too.
+# A process namespace goes with its command, so a burst of forks that outran the samples is counted here.
 _GATE = """\
 cd "$2" || exit
 { echo 1000 >/proc/self/oom_score_adj; } 2>/dev/null
@@ -24,17 +27,23 @@ printf .
 read -r _ || exit
 exec 3<&0 <"$3"
 ( { read -r _ <&3; kill -s KILL 0; } >/dev/null 2>&1 & )
-exec /bin/sh -c "$1" 3<&-
+/bin/sh -c "$1" 3<&-
+status=$? cap=$4
+[ "$cap" ] && set -- /proc/[0-9]*/task/* && [ $(($# - 3)) -gt "$cap" ] &&
+  echo "trialforge: $(($# - 3)) processes were left" >&2
+exit $status
 """
+_CENSUS = re.compile(r"trialforge: ([0-9]{1,9}) processes were left")
 
 
-def gated(command: str, workdir: object, stdin: object = "/dev/null") -> list[str]:
-    return ["/bin/sh", "-c", _GATE, "sh", command, str(workdir), str(stdin)]
+def gated(command: str, workdir: object, stdin: object = "/dev/null", census: int | None = None) -> list[str]:
+    """`census` is the cap on processes, for a command that has a process namespace of its own."""
+    return ["/bin/sh", "-c", _GATE, "sh", command, str(workdir), str(stdin), str(census or "")]
 
 
 def process_backstop(caps: Caps) -> int:
     """The kernel's limit lies above the cap, so that a breach is seen and named before forks fail."""
-    return caps.processes + max(64, caps.processes // 4)
+    return caps.processes + max(512, caps.processes // 4)
 
 
 class Capture:
@@ -104,14 +113,14 @@ class _Watchdog:
         # Each has a thread, so that a slow walk of the disk delays neither the other nor the clock.
         self.threads = [
             threading.Thread(target=self._repeat, args=pace, daemon=True)
-            for pace in ((self._check_usage, 0.01, 0.1), (self._check_disk, 0.1, 1.0))
+            for pace in ((self.check_usage, 0.01, 0.1), (self._check_disk, 0.1, 1.0))
         ]
 
     def check(self, ending: Ending, measured: float, cap: float) -> None:
         if measured > cap:
             self.breaches.append((ending, measured))
 
-    def _check_usage(self) -> None:
+    def check_usage(self) -> None:
         usage = self.running.usage()
         self.peak_memory, self.unlinked = max(self.peak_memory, usage.memory), usage.unlinked
         self.check("processes", usage.processes, self.caps.processes)
@@ -157,6 +166,8 @@ def watch(running: Running, caps: Caps, cancel: threading.Event, written: Callab
                 watchdog.check("output", running.stdout.size + running.stderr.size, caps.output)
                 if watchdog.breaches or watchdog.fault:
                     break
+            else:
+                watchdog.check_usage()
     finally:
         running.note_end()
         exit_code = running.finish()
@@ -170,9 +181,13 @@ def watch(running: Running, caps: Caps, cancel: threading.Event, written: Callab
         watchdog.breaches.insert(0, ("memory", watchdog.peak_memory))
     watchdog.check("timeout", seconds, caps.seconds)
     watchdog.check("output", running.stdout.size + running.stderr.size, caps.output)
-    ending, measured = watchdog.breaches[0] if watchdog.breaches else ("exited", None)
-    streams = running.stdout.text(), running.stderr.text()
-    return Outcome(ending, exit_code, seconds, *streams, watchdog.peak_memory or None, measured)
+    stdout, stderr = running.stdout.text(), running.stderr.text()
+    for left in _CENSUS.findall(stderr):
+        watchdog.check("processes", int(left), caps.processes)
+    outcome = Outcome("exited", exit_code, seconds, stdout, stderr, watchdog.peak_memory or None)
+    if not watchdog.breaches:
+        return outcome
+    return replace(outcome, ending=watchdog.breaches[0][0], measured=watchdog.breaches[0][1])
 
 
 def supervise(start: Callable[[], Running], caps: Caps, scratch: Scratch, cancel: threading.Event) -> Outcome:
@@ -183,4 +198,6 @@ def supervise(start: Callable[[], Running], caps: Caps, scratch: Scratch, cancel
         outcome = watch(start(), caps, cancel, scratch.written)
     if outcome.ending == "exited" and (written := scratch.written()) > caps.disk:
         return replace(outcome, ending="disk", measured=written)
+    if outcome.ending == "exited" and outcome.exit_code and shutil.disk_usage(scratch.root).free < 10**6:
+        raise HarnessFault(f"the disk that holds {scratch.root.parent} is full; free some space")
     return outcome

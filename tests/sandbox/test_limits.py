@@ -1,15 +1,17 @@
 """The conformance suite, part one: results, caps and ends. Every command bounds itself."""
 
+import shutil
 import subprocess
 import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
 from tests.support.processes import eventually, running, unique_sleep
-from trialforge.errors import Cancelled
+from trialforge.errors import Cancelled, HarnessFault
 from trialforge.sandbox.choose import open_sandbox
 from trialforge.sandbox.protocol import Runtime
 
@@ -100,6 +102,10 @@ def test_too_many_processes_are_named_and_exactly_the_cap_is_allowed(run):
     assert run("for i in 1 2 3 4 5 6 7; do sleep 0.2 & done; wait", caps={"processes": 8}).succeeded
 
 
+def test_a_burst_of_forks_is_named_even_when_the_command_ends_at_once(run):
+    assert run(f"for i in $(seq 12); do {unique_sleep()} & done", caps={"processes": 8}).ending == "processes"
+
+
 def test_threads_count_as_processes(run):
     script = (
         "import threading, time\nfor _ in range(40): threading.Thread(target=time.sleep, args=[60]).start()"
@@ -114,10 +120,16 @@ def test_all_four_folders_count_toward_disk_also_at_the_last_moment(run):
 
 
 @pytest.mark.parametrize("then", ["chmod 000 d", "exec 4<d/f; rm d/f"], ids=["locked", "deleted"])
-def test_a_full_disk_stops_a_command_that_is_still_running(run, then):
+def test_the_disk_cap_stops_a_command_that_is_still_running(run, then):
     fill = "(mkdir -p $i/d; cd $i; head -c 2000000 /dev/urandom >d/f; {}; sleep 60) & sleep 0.05"
     outcome = run(f"for i in 1 2; do {fill.format(then)}; done; wait", caps={"disk": 3 * MB})
     assert (outcome.ending, outcome.exit_code) == ("disk", 137)
+
+
+def test_a_crash_on_a_machine_whose_disk_is_full_is_no_result(run, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=0))
+    with pytest.raises(HarnessFault, match="is full"):
+        run("exit 1")
 
 
 def test_the_files_that_a_job_was_given_do_not_count_toward_disk(run):
