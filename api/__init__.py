@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from trialforge.api.campaigns import ablate, certify, run, submit
+    from trialforge.api.exchange_import import import_log
     from trialforge.api.reading import load_task, show, status
     from trialforge.api.sql import query
     from trialforge.api.steering import fork, note, stop
@@ -17,6 +18,7 @@ __all__ = [
     "ablate",
     "certify",
     "fork",
+    "import_log",
     "load_task",
     "note",
     "query",
@@ -29,7 +31,15 @@ __all__ = [
 ]
 
 # Lightest first: a name is imported when it is used, so that `query` does not wait for what `run` needs.
-_MODULES = ("errors", "api.sql", "api.reading", "api.steering", "api.verifying", "api.campaigns")
+_MODULES = (
+    "errors",
+    "api.sql",
+    "api.reading",
+    "api.steering",
+    "api.verifying",
+    "api.exchange_import",
+    "api.campaigns",
+)
 
 
 def __getattr__(name: str) -> Any:

@@ -113,6 +113,8 @@ class Evaluation(Measurement):
     split: Split
     rival: int | None = None
     """Where the metric is time: the candidate that this run of the head was made beside."""
+    imported: bool = False
+    """Read from another tool's log: its seed is unknown, and its commit may be empty."""
     started_at: datetime
     finished_at: datetime
 

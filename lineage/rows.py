@@ -32,7 +32,7 @@ def _campaign_row(state: State, *, held: bool) -> Row:
 
 
 def _trial_rows(state: State) -> Iterator[Row]:
-    baseline = 0
+    baseline = None
     for trial in state.trials:
         baseline = trial.number if trial.kind == "baseline" else baseline
         yield trial_row(state, trial) | {"baseline": baseline}
@@ -69,16 +69,16 @@ def evaluation_row(run: Evaluation) -> Row:
     return {
         "trial": run.trial,
         "purpose": run.purpose,
-        "seed": run.seed,
+        "seed": None if run.imported else run.seed,
         "split": run.split,
         "score": run.score,
         "failure_label": run.failure and run.failure.label,
         "feedback": run.failure.feedback if run.failure else run.feedback or None,
         "metrics": run.metrics,
         "run_seconds": run.metrics.get("run_seconds", run.stage_seconds.get("run")),
-        "evaluator_seconds": run.seconds,
+        "evaluator_seconds": None if run.imported and not run.stage_seconds else run.seconds,
         "peak_memory": run.peak_memory,
-        "commit": run.commit,
+        "commit": run.commit or None,
         "evidence": run.evidence and run.evidence.model_dump(),
         "log_tail": run.log_tail,
         "held_out_log_tail": run.held_out_log_tail,
