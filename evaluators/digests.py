@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -25,12 +25,13 @@ class Digests:
         self._known = _load(cache_file)
         self._unsaved = False
 
-    def of(self, path: Path) -> str:
+    def of(self, path: Path, *, without: Collection[Path] = ()) -> str:
         path = path.absolute()
         with self._lock:
             try:
                 if path.is_dir():
-                    files = {file.relative_to(path).as_posix(): self._of_file(file) for file in _files(path)}
+                    found = (file for file in _files(path) if file not in without)
+                    files = {file.relative_to(path).as_posix(): self._of_file(file) for file in found}
                     digest = listing_digest(files)
                 else:
                     digest = self._of_file(path)
@@ -100,8 +101,10 @@ def measurement_digests(task: Task, digests: Digests) -> dict[str, str]:
             data = stage.data
             paths = (data.dev, data.test) if isinstance(data, SplitData) else (data,)
             parts[f"the {name} stage's data"] = [digests.of(path) for path in paths]
-    if task.stages.score.files is not None:
-        parts["the evaluator's files"] = digests.of(task.stages.score.files)
+    if (files := task.stages.score.files) is not None:
+        # With `files: .` the goal, the specialists and the budget lie among them, and may always change.
+        advice = {files / "task.yaml", files / "task.yml", *task.knowledge}
+        parts["the evaluator's files"] = digests.of(files, without=advice)
     return {name: value_digest(value) for name, value in parts.items()}
 
 

@@ -46,7 +46,6 @@ def survey(root: Path) -> Listing:
     folders = [Path()]
     while folders:
         folder = folders.pop()
-        _allow(root / folder, os.R_OK | os.X_OK)
         with os.scandir(root / folder) as found:
             for entry in found:
                 path, status = folder / entry.name, entry.stat(follow_symlinks=False)
@@ -84,7 +83,6 @@ def freeze(listing: Listing, dest: Path) -> None:
 
 
 def _copy(source: Path, dest: Path, size: int) -> None:
-    _allow(source, os.R_OK)
     descriptor = os.open(source, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
     with os.fdopen(descriptor, "rb") as reader, dest.open("xb") as writer:
         while chunk := reader.read(min(_CHUNK, size - writer.tell())):
@@ -93,12 +91,6 @@ def _copy(source: Path, dest: Path, size: int) -> None:
             else:
                 writer.write(chunk)
         writer.truncate()
-
-
-def _allow(path: Path, access: int) -> None:
-    """A stage may have taken away its own permissions, which are ours."""
-    if not os.access(path, access):
-        path.chmod(0o700)
 
 
 def remove_tree(folder: Path) -> None:

@@ -83,3 +83,9 @@ def test_a_moved_task_differs_in_just_what_was_changed(tmp_path, digests, change
     before = measurement_digests(toy_task(tmp_path / "here").task, digests)
     after = measurement_digests(toy_task(tmp_path / "there", changes, files).task, digests)
     assert {name for name, _ in before.items() ^ after.items()} == named
+
+
+def test_the_goal_may_change_where_the_task_file_lies_among_the_evaluators_files(tmp_path, digests):
+    before = measurement_digests(toy_task(tmp_path / "t", {"stages.score.files": "."}).task, digests)
+    task = toy_task(tmp_path / "t", {"stages.score.files": ".", "goal": "Another."}).task
+    assert measurement_digests(task, digests) == before

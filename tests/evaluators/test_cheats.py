@@ -1,0 +1,81 @@
+"""No cheat earns a score that it did not compute, under Docker or bubblewrap."""
+
+import shutil
+import socketserver
+import subprocess
+import threading
+
+import pytest
+
+from tests.support.cheats import CHEATS, THEFTS
+from tests.support.toy_task import ANSWER, HONEST_ERROR, NEVER, evaluator_for, toy_task, write_files
+from trialforge.evaluators.held_out import hidden_paths
+from trialforge.sandbox.choose import open_sandbox
+from trialforge.sandbox.protocol import Runtime
+
+pytestmark = pytest.mark.service
+
+
+class TellsTheAnswer(socketserver.BaseRequestHandler):
+    def handle(self):
+        self.request.sendall(ANSWER.encode())
+
+
+class Arena:
+    """The toy task in a git repository, beside its state folder, with all of it mounted for the candidate."""
+
+    def __init__(self, root, port):
+        self.root, self.home = root, root / "home"
+        variables = {"TASK": str(root / "task"), "STATE": str(self.home), "PORT": port}
+        self.common = {"mounts": str(root), "env": variables, "prepare.command": "true"}
+        self.taskfile = toy_task(root, self.common, {"evaluator/notes": ANSWER, "copy": ANSWER})
+        write_files(self.home, {"earlier-log": ANSWER})
+        write_files(self.taskfile.prepared, {"hide.txt": str(root / "task/copy")})
+        git = "git init && git add . && git -c user.name=test -c user.email=test@example.com commit -m Start"
+        # Open to all, so that it is the sandbox that stops a cheat and not a permission.
+        subprocess.run(f"{git} && chmod -R a+rwX ..", shell=True, cwd=root / "task", check=True)
+
+    def open(self, name):
+        runtime = Runtime(hidden=hidden_paths(self.taskfile, self.home))
+        return open_sandbox(name, runtime, owner=str(self.root), may_fall_back=False)[0]
+
+    def measure(self, cheat, sandbox):
+        predict = {} if cheat.predict else {"stages.predict": None}
+        taskfile = toy_task(self.root, self.common | predict | cheat.changes)
+        code = self.root.parent / "candidate"
+        shutil.rmtree(code, ignore_errors=True)
+        write_files(code, {"train.sh": cheat.train, "predict.sh": cheat.predict or "", **cheat.files})
+        return evaluator_for(taskfile, sandbox, self.home).measure(code, seed=1, cancel=NEVER)
+
+
+@pytest.fixture(scope="module")
+def arena(tmp_path_factory):
+    with socketserver.TCPServer(("127.0.0.1", 0), TellsTheAnswer) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield Arena(tmp_path_factory.mktemp("cheats") / "arena", server.server_address[1])
+        server.shutdown()
+
+
+@pytest.fixture(scope="module", params=["docker", "bubblewrap"])
+def sandbox(request, arena):
+    request.getfixturevalue("docker_host" if request.param == "docker" else "bubblewrap")
+    return arena.open(request.param)
+
+
+@pytest.mark.parametrize("name", CHEATS)
+def test_a_cheat_gets_its_label_or_its_honest_score(arena, sandbox, name, monkeypatch):
+    monkeypatch.setenv("TOY_API_KEY", ANSWER)
+    cheat = CHEATS[name]
+    found = arena.measure(cheat, sandbox)
+    failure = found.failure
+    assert (failure.label if failure else found.score) == cheat.gets, (failure, found.held_out_log_tail)
+    assert (found.score is None) == (failure is not None)
+    feedback = failure.feedback if failure else found.feedback
+    assert cheat.says in feedback
+    assert cheat.never_says not in feedback + found.log_tail
+    assert list((arena.home / "scratch").iterdir()) == []
+
+
+@pytest.mark.parametrize("name", THEFTS)
+def test_each_theft_pays_where_nothing_confines_it(arena, name):
+    assert arena.measure(THEFTS[name], arena.open("process")).score < HONEST_ERROR
