@@ -68,7 +68,9 @@ class CommandSpecialist:
             failure = bench.smoke() if rounds_left else None
             if failure is None or failure.label in ("no_edit", "harness_abort"):
                 break
-            repair = render("command_repair.j2", brief.task.prompts, failure=failure, hypothesis=hypothesis)
+            repair = render(
+                "command_repair.jinja", brief.task.prompts, failure=failure, hypothesis=hypothesis
+            )
             stdin = f"{briefing}\n\n{repair}\n"
         return Proposal(hypothesis=hypothesis)
 

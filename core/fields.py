@@ -37,13 +37,18 @@ class Section(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _empty_is_absent(cls, value: Any) -> Any:
-        """A key whose lines were all commented out reads as if it were not there."""
-        if isinstance(value, dict):
-            return {
-                key: item for key, item in value.items() if item is not None or key not in cls.model_fields
-            }
-        return value
+    def _forgive_the_form(cls, value: Any) -> Any:
+        """A key may be in any case, and one whose lines were all commented out is as good as absent."""
+        if not isinstance(value, dict):
+            return value
+        known = {
+            key: name
+            for key in value
+            if (name := lower_case(key)) in cls.model_fields and (name == key or name not in value)
+        }
+        return {
+            known.get(key, key): item for key, item in value.items() if item is not None or key not in known
+        }
 
 
 def _locate(path: Path, info: ValidationInfo) -> Path:

@@ -13,6 +13,7 @@ import yaml
 from pydantic import ValidationError
 
 from trialforge.errors import BadInput
+from trialforge.fields import lower_case
 from trialforge.files import read_text
 from trialforge.task import Task
 
@@ -46,7 +47,10 @@ def load_task(reference: str | Path, home: Path) -> TaskFile:
     document, lines = _parse(path)
     identity = hashlib.sha256(f"{path}\0{sys.executable}".encode(errors="replace")).hexdigest()[:12]
     prepared = home / "prepared" / identity
-    context = {"folder": path.parent, "prepared": prepared if document.get("prepare") else None}
+    context = {
+        "folder": path.parent,
+        "prepared": prepared if "prepare" in map(lower_case, document) else None,
+    }
     try:
         task = Task.model_validate(document, context=context)
     except ValidationError as error:
@@ -159,8 +163,9 @@ def _written_place(location: Sequence[str | int], lines: dict[_Place, int]) -> _
     place: _Place = ()
     for index, part in enumerate(location):
         is_kind = index == 2 and location[0] == "specialists"
-        if (*place, part) in lines and not is_kind:
-            place = (*place, part)
+        spellings = (part, part.capitalize(), part.upper()) if isinstance(part, str) else (part,)
+        if not is_kind:
+            place = next((here for name in spellings if (here := (*place, name)) in lines), place)
     return place
 
 

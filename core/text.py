@@ -9,7 +9,8 @@ _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u206
 _SECRET_NAME = re.compile(
     r"(^|_)(API_?KEY|KEY|TOKEN|SECRET|PASSWORD|CREDENTIALS?|AUTH_STRING)$", re.IGNORECASE
 )
-_SHORTEST_SECRET = 8  # local servers take keys such as "none", which must not vanish from prose
+# Local servers take keys such as "not-needed", and some such variables hold a path. Neither is a secret.
+_SECRET_VALUE = re.compile(r"(?!/)((?=.*\d).{8,}|.{12,})", re.DOTALL)
 
 
 def printable(text: str) -> str:
@@ -30,10 +31,14 @@ def secrets_in_environment(also_named: Iterable[str] = ()) -> tuple[str, ...]:
     """The values of the caller's keys, longest first."""
     named = set(also_named)
     values = {value for name, value in os.environ.items() if name in named or _SECRET_NAME.search(name)}
-    return tuple(sorted((value for value in values if len(value) >= _SHORTEST_SECRET), key=len, reverse=True))
+    return tuple(sorted(filter(_SECRET_VALUE.fullmatch, values), key=len, reverse=True))
 
 
 def redact(text: str, secrets: Iterable[str]) -> str:
     for secret in secrets:
         text = text.replace(secret, "[redacted]")
     return text
+
+
+def holds_secret(content: bytes, secrets: Iterable[str]) -> bool:
+    return any(os.fsencode(secret) in content for secret in secrets)

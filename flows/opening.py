@@ -8,6 +8,7 @@ from contextlib import ExitStack, closing, contextmanager
 
 from trialforge import events
 from trialforge.agents.command import confinement_gap
+from trialforge.agents.reading import read_knowledge
 from trialforge.agents.templates import check_prompts
 from trialforge.budget import Ending, run_bounds
 from trialforge.errors import BadInput, TrialforgeError
@@ -48,6 +49,7 @@ def open_campaign(taskfile: TaskFile, options: RunOptions, *, searching: bool = 
     specs = lineup(task, options.model) if searching and options.trials != 0 else []
     slots = plan_slots(task, options.slots, options.gpus)
     check_prompts(task.prompts)
+    read_knowledge(task)  # refuses an unreadable file now, not at the first proposal
     with ExitStack() as stack:
         ledger = stack.enter_context(publishing(folder))
         state = ledger.state
@@ -64,7 +66,7 @@ def open_campaign(taskfile: TaskFile, options: RunOptions, *, searching: bool = 
         digests = Digests(options.home / "digests.json")
         prepare(taskfile, digests)
         sandbox = _open_sandbox(taskfile, options, ledger, specs)
-        repository = stack.enter_context(closing(Repository(folder.repository)))
+        repository = stack.enter_context(closing(Repository(folder.repository, ledger.secrets)))
         store = PrunedStore(ledger)
         evaluator = Evaluator(
             task, sandbox, folder.scratch, digests, store, slots.count, held_out_paths(taskfile)
@@ -78,8 +80,8 @@ def open_campaign(taskfile: TaskFile, options: RunOptions, *, searching: bool = 
         if searching:
             found[RECIPE] = snapshot_recipe(campaign, taskfile)
         fresh = needs_baseline(campaign, changed_since(state, found), searching=searching)
-        with campaign.checkout(found[RECIPE] if fresh else state.head.commit) as head:
-            campaign.team = form_team(task, specs, head, hidden_paths(taskfile, options.home))
+        with campaign.checkout(found[RECIPE] if fresh else state.baseline.commit) as baseline:
+            campaign.team = form_team(task, specs, baseline, hidden_paths(taskfile, options.home))
 
         ledger.listeners.append(
             lambda event: log.info("%s", line) if (line := narrate(event, state)) else None
@@ -95,6 +97,9 @@ def open_campaign(taskfile: TaskFile, options: RunOptions, *, searching: bool = 
 
 
 def _key_names(spec: SpecialistSpec) -> tuple[str, ...]:
+    """Of a command's variables, those that name a model or an address hold no key."""
+    if isinstance(spec, CommandSpec):
+        return tuple(name for name in spec.env if not name.upper().endswith(("MODEL", "URL", "BASE", "HOST")))
     return (spec.api_key_env,) if isinstance(spec, LlmSpec) else ()
 
 

@@ -39,7 +39,7 @@ def lineup(task: Task, model: str | None) -> list[SpecialistSpec]:
 
 
 def form_team(
-    task: Task, specs: list[SpecialistSpec], head: Path, hidden: tuple[Path, ...]
+    task: Task, specs: list[SpecialistSpec], baseline: Path, hidden: tuple[Path, ...]
 ) -> dict[str, Member]:
     """Each kind is imported only where it plays, since their libraries take seconds to load."""
     team = {}
@@ -58,9 +58,9 @@ def form_team(
             from trialforge.agents.tuner import Tuner, check_tuner
 
             try:
-                check_tuner(spec, head, editable)
+                check_tuner(spec, baseline, editable)
             except BadInput as error:
-                if len(specs) == 1 or spec.ranges:
+                if len(specs) == 1 or spec.ranges or spec.skip:
                     raise
                 log.info("The tuner sits out. %s", error)
                 continue

@@ -21,7 +21,9 @@ _NO_DAMAGE = re.compile(r"^(notice|warning)|: git(modules|attributes)[A-Z]\w+: "
 class Repository:
     """Created on first use. Any thread may call any method."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, secrets: Sequence[str] = ()) -> None:
+        """No file that holds one of the `secrets` is stored, so none reaches a sandbox."""
+        self._secrets = secrets
         self.path = path.absolute()
         self.objects = Objects(self.path)
 
@@ -33,11 +35,13 @@ class Repository:
         self, folder: Path, *, ignore: Sequence[str], exclude: Sequence[Path], max_bytes: int
     ) -> str:
         """The tree of the recipe as it lies on disk."""
-        return snapshot.snapshot_recipe(self.objects, folder, ignore, [*exclude, self.path], max_bytes)
+        return snapshot.snapshot_recipe(
+            self.objects, folder, ignore, [*exclude, self.path], max_bytes, self._secrets
+        )
 
     def snapshot_edit(self, checkout: Path, parent_ref: str, *, max_bytes: int) -> str:
         """The tree of a scratch checkout, which may be `max_bytes` larger than its parent."""
-        return scratch.snapshot_edit(self.objects, checkout, parent_ref, max_bytes)
+        return scratch.snapshot_edit(self.objects, checkout, parent_ref, max_bytes, self._secrets)
 
     def checkout(self, ref: str, dest: Path) -> None:
         """Write the files into a new or empty folder."""

@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from trialforge.changes import LINK
@@ -10,7 +10,7 @@ from trialforge.lineage.ignores import Ignores, is_clutter, is_git_folder, with_
 from trialforge.lineage.objects import Entry, Objects
 from trialforge.lineage.snapshot import mode_of
 from trialforge.records import Failure
-from trialforge.text import one_line
+from trialforge.text import holds_secret, one_line
 
 MAX_NEW_PATHS = 2000
 MAX_PATH_LENGTH = 400
@@ -27,7 +27,9 @@ class IllegalEdit(Exception):
         return self.failure.feedback
 
 
-def snapshot_edit(objects: Objects, checkout: Path, parent_ref: str, max_bytes: int) -> str:
+def snapshot_edit(
+    objects: Objects, checkout: Path, parent_ref: str, max_bytes: int, secrets: Sequence[str]
+) -> str:
     parent = objects.entries(parent_ref)
     try:
         if checkout.is_symlink() or not checkout.is_dir():
@@ -43,11 +45,16 @@ def snapshot_edit(objects: Objects, checkout: Path, parent_ref: str, max_bytes: 
                 f"the edit adds {grown:,} bytes, and the limit is {max_bytes:,}. "
                 "Leave no data, logs or checkpoints in the checkout.",
             )
-        entries = {path: _store(objects, checkout / path, status) for path, status in found.items()}
+        contents = {path: _read(checkout / path, status) for path, status in found.items()}
     except OSError as error:
         path = os.path.relpath(error.filename or checkout, checkout)
         raise IllegalEdit(path, f"cannot be read ({error.strerror}). Leave every file readable.") from error
-    return objects.write_tree(entries)
+    for path, (_, content) in contents.items():
+        if holds_secret(os.fsencode(path) + content, secrets):
+            raise IllegalEdit(path, "holds a key from the caller's environment. Keep keys out of the code.")
+    return objects.write_tree(
+        {path: Entry(mode, objects.write("blob", content)) for path, (mode, content) in contents.items()}
+    )
 
 
 def _ignores_of(objects: Objects, parent: Mapping[str, Entry]) -> Ignores:
@@ -90,10 +97,10 @@ def _check_name(path: str, name: str) -> None:
         )
 
 
-def _store(objects: Objects, file: Path, status: os.stat_result) -> Entry:
+def _read(file: Path, status: os.stat_result) -> tuple[int, bytes]:
     if stat.S_ISLNK(status.st_mode):
-        return Entry(LINK, objects.write("blob", os.fsencode(file.readlink())))
+        return LINK, os.fsencode(file.readlink())
     # The flags and the bound hold even if the file was swapped since it was listed.
     with os.fdopen(os.open(file, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as source:
         content = source.read(status.st_size) or b""
-    return Entry(mode_of(status), objects.write("blob", content))
+    return mode_of(status), content

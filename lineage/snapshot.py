@@ -18,14 +18,19 @@ from trialforge.lineage.ignores import (
     with_folders,
 )
 from trialforge.lineage.objects import Entry, Objects
-from trialforge.text import printable
+from trialforge.text import holds_secret, printable
 
 MAX_FILES = 50_000
 _CURE = "Name what the recipe does not need under `ignore`, and give large folders as `mounts`"
 
 
 def snapshot_recipe(
-    objects: Objects, folder: Path, ignore: Sequence[str], exclude: Sequence[Path], max_bytes: int
+    objects: Objects,
+    folder: Path,
+    ignore: Sequence[str],
+    exclude: Sequence[Path],
+    max_bytes: int,
+    secrets: Sequence[str],
 ) -> str:
     if not folder.is_dir():
         raise BadInput(
@@ -36,7 +41,7 @@ def snapshot_recipe(
     try:
         found = _within_limits(folder, _Recipe(folder, ignore, exclude).files(), max_bytes)
         entries = {
-            path: Entry(mode_of(status), objects.write("blob", (folder / path).read_bytes()))
+            path: Entry(mode_of(status), objects.write("blob", _without_keys(folder / path, secrets)))
             for path, status in found.items()
         }
     except OSError as error:
@@ -45,6 +50,15 @@ def snapshot_recipe(
             "Make it readable, or name it under `ignore`."
         ) from error
     return objects.write_tree(entries)
+
+
+def _without_keys(file: Path, secrets: Sequence[str]) -> bytes:
+    if holds_secret(content := file.read_bytes(), secrets):
+        raise BadInput(
+            f"{printable(str(file))} holds the value of a key from your environment, which candidates could read. "
+            "Take the key out, or name the file under `ignore`."
+        )
+    return content
 
 
 def mode_of(status: os.stat_result) -> int:

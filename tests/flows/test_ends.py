@@ -1,0 +1,136 @@
+"""Every run ends in one named state, and no fault is blamed on a candidate."""
+
+import itertools
+import logging
+
+import pytest
+
+from tests.support.toy import column, run_in_threads, setting, toy_task
+from trialforge import api
+from trialforge.errors import HarnessFault
+from trialforge.evaluators.evaluator import Evaluator
+from trialforge.flows import campaign
+
+LOSERS = [setting(A=value) for value in range(6, 30)]
+
+
+@pytest.mark.parametrize(
+    ("edits", "budget", "end", "proposals"),
+    [
+        ([setting(A=4), setting(A=1), *LOSERS], {"target": 12}, "target_reached", 2),
+        ([setting(A=6), setting(A=1), *LOSERS], {"plateau": 2}, "plateau", 4),
+        (["exit 1"] * 9, {}, "no_specialists", 3),
+    ],
+)
+def test_a_bound_ends_the_run_by_name(tmp_path, edits, budget, end, proposals):
+    summary = run_in_threads(toy_task(tmp_path, edits, budget=budget), certify=False)
+    assert (summary.state, summary.proposals) == (end, proposals)
+    assert column("state", "campaigns", order="1") == [end]
+
+
+def test_the_campaigns_budget_counts_over_runs(tmp_path):
+    task = toy_task(tmp_path, LOSERS, budget={"trials": 2, "total": {"trials": 3}})
+    assert [run_in_threads(task).proposals for _ in range(3)] == [2, 3, 3]
+
+
+def test_evaluator_time_is_held_back_for_the_certificate(tmp_path):
+    summary = run_in_threads(
+        toy_task(tmp_path, [setting(A=1), *LOSERS], sleep=0.3, budget={"evaluator_time": 3})
+    )
+    assert summary.state == "evaluator_time_spent"
+    assert summary.evaluator_seconds <= 3
+    assert summary.certificate or summary.head == 0
+
+
+def test_time_running_out_leaves_a_trial_pending_and_not_failed(tmp_path):
+    task = toy_task(tmp_path, [setting(SLEEP=50)])
+    run_in_threads(task, trials=0)
+    summary = run_in_threads(task, time=2)
+    assert (summary.state, summary.failures) == ("time_spent", {})
+
+
+def test_a_failing_baseline_shows_its_log_spends_no_trial_and_can_be_mended(tmp_path):
+    task = toy_task(tmp_path, LOSERS)
+    script = tmp_path / "recipe/train.py"
+    sound = script.read_text()
+    script.write_text("import no_such_module")
+    summary = run_in_threads(task)
+    assert (summary.state, summary.proposals) == ("baseline_failed", 0)
+    assert "No module named 'no_such_module'" in summary.reason
+    script.write_text(sound)
+    assert run_in_threads(task, trials=1).failures == {}
+    assert column("(trial, status)") == [(0, "baseline"), (1, "discard")]
+
+
+def test_a_changed_task_never_mixes_scores(tmp_path):
+    edits = {1: setting(A=1), 3: setting(A=1)}
+    run_in_threads(toy_task(tmp_path, edits), trials=1, certify=False)
+    run_in_threads(toy_task(tmp_path, edits, goal="Another goal.", budget={"trials": 0}), certify=False)
+
+    task = toy_task(tmp_path, edits)
+    scorer = tmp_path / "evaluator/score.py"
+    scorer.write_text(scorer.read_text().replace("(loss,", "(loss * 10,"))
+    for attempt in (lambda: run_in_threads(task), lambda: api.certify("toy", sandbox="process")):
+        with pytest.raises(api.BadInput, match=r"changed: the evaluator's files\. .*on_change: restart"):
+            attempt()
+
+    task.write_text(task.read_text() + "on_change: restart\n")
+    summary = run_in_threads(task, trials=1)
+    assert (summary.baseline, summary.baseline_score, summary.head, summary.certificate.gain) == (
+        2,
+        150,
+        3,
+        40,
+    )
+    assert column("trial", "leaderboard") == [2, 3]
+    api.verify("toy")
+
+
+def faulty(monkeypatch, faults):
+    """After the baseline, each evaluation's attempt raises the next of `faults`, if that is not None."""
+    measure, upcoming = Evaluator.measure, itertools.chain([None], faults, itertools.repeat(None))
+
+    def sometimes(*arguments, **keywords):
+        if fault := next(upcoming):
+            raise fault
+        return measure(*arguments, **keywords)
+
+    monkeypatch.setattr(Evaluator, "measure", sometimes)
+    monkeypatch.setattr(campaign, "RETRY_WAITS", (0, 0))
+
+
+def test_a_passing_fault_is_ridden_out(tmp_path, monkeypatch):
+    faulty(monkeypatch, [HarnessFault("the engine restarts"), OSError(28, "No space left on device")])
+    run_in_threads(toy_task(tmp_path, [setting(A=1)]), trials=1, certify=False)
+    assert column("status") == ["baseline", "keep"]
+
+
+@pytest.mark.parametrize(
+    ("fault", "attempts"), [(HarnessFault("the engine is gone"), 9), (KeyError("a bug"), 3)]
+)
+def test_a_run_of_faults_trips_the_breaker_and_the_code_may_come_again(
+    tmp_path, monkeypatch, caplog, fault, attempts
+):
+    faulty(monkeypatch, [fault] * attempts)
+    task = toy_task(tmp_path, [setting(A=1)] * 9)
+    with caplog.at_level(logging.ERROR):
+        summary = run_in_threads(task, trials=9)
+    assert (summary.state, summary.failures) == ("harness_fault", {"harness_abort": 3})
+    assert fault.args[0] in summary.reason
+    assert run_in_threads(task, trials=1, certify=False).head_score == 11
+
+
+@pytest.mark.parametrize(("scorer_breaks", "end"), [(False, "trials_spent"), (True, "task_fault")])
+def test_after_three_scorer_crashes_the_head_shows_whose_fault_they_are(tmp_path, scorer_breaks, end):
+    switch = tmp_path / "switch"
+    edits = [f"{setting(A=value)}; sed -i 's/str(A/str(\"x\" * A or A/' train.py" for value in range(1, 9)]
+    task = toy_task(
+        tmp_path / "task", edits, stages={"score": {"command": f"! test -e {switch} && python -S score.py"}}
+    )
+    run_in_threads(task, trials=0)
+    if scorer_breaks:
+        switch.touch()
+    assert run_in_threads(task, trials=4).state == end
+    assert column("failure_label", "evaluations", "trial = 0 and purpose = 'repeat'") == [
+        "invalid_output" if scorer_breaks else None
+    ]
