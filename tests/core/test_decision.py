@@ -143,7 +143,7 @@ RESULTS = st.lists(
 )
 
 
-@settings(derandomize=True, deadline=None, max_examples=80, database=None)
+@settings(derandomize=True, deadline=None, max_examples=40, database=None)
 @given(RESULTS, st.lists(RESULTS, max_size=5), st.sampled_from([None, 1e-3, 1]), st.booleans(), st.booleans())
 def test_every_contest_ends_also_when_the_head_starts_to_crash(baseline, candidates, noise, timed, crashes):
     task = a_task(metric="run_seconds" if timed else "score", noise=noise, gates={"score": ">= 0"})

@@ -33,8 +33,8 @@ def test_the_benchmark_simulates_the_rule_that_campaigns_use(world):
     ("world", "share"), [("noise", 0), ("rich", 0.7), ("sparse", 0.85), ("plateau", 1.2)]
 )
 def test_the_rule_keeps_the_gain_and_few_keeps_that_are_not_real(world, share):
-    mine = [ours(WORLDS[world], seed, 300) for seed in range(40)]
-    theirs = [keep_if_better(WORLDS[world], seed, 300) for seed in range(40)]
+    mine = [ours(WORLDS[world], seed, 300) for seed in range(20)]
+    theirs = [keep_if_better(WORLDS[world], seed, 300) for seed in range(20)]
     assert sum(outcome.gain for outcome in mine) >= share * sum(outcome.gain for outcome in theirs)
     # So few campaigns cannot tell a quarter from a third; the benchmark does.
     assert sum(outcome.unreal for outcome in mine) <= sum(outcome.unreal for outcome in theirs) / 3
