@@ -1,31 +1,106 @@
-"""What Prefect's UI shows of a campaign."""
+"""Keeps Prefect's UI current while a campaign runs, and heeds its Cancel button.
 
+All that waits for the server happens in one thread, so a server that is away never holds the campaign up.
+"""
+
+import contextvars
 import logging
+import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from prefect import get_run_logger
+import httpx
+from prefect.client.orchestration import SyncPrefectClient, get_client
+from prefect.exceptions import PrefectException
+from prefect.runtime import flow_run
+from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
 
+from trialforge import events
+from trialforge.budget import Ending
+from trialforge.errors import HarnessFault
+from trialforge.flows import pages
+from trialforge.flows.announcements import Artifacts, announce
 from trialforge.flows.campaign import Campaign
+from trialforge.flows.run_log import keep_secret
+from trialforge.flows.workers import POLL_SECONDS
+
+log = logging.getLogger(__name__)
+SERVER_FAULTS = (httpx.HTTPError, PrefectException)
+TICK_SECONDS = 2
+TICKS_PER_REDRAW = 3
+LAST_DRAW_SECONDS = 30
+LAST_DRAW_SECONDS_ON_A_STOP = 2
 
 
-class _ToFlowRun(logging.Handler):
-    def __init__(self) -> None:
-        super().__init__(logging.INFO)
-        self._logger = get_run_logger()
+class _Board:
+    def __init__(self, campaign: Campaign, shows_head: bool) -> None:
+        self._campaign = campaign
+        self._shows_head = shows_head
+        self._drawn_head: int | None = None
+        self._context = contextvars.copy_context()
+        self._closing = threading.Event()
+        self._thread = threading.Thread(target=self._context.copy().run, args=(self._keep_up,), daemon=True)
+        self._thread.start()
 
-    def emit(self, record: logging.LogRecord) -> None:
-        self._logger.log(record.levelno, "%s", record.getMessage())
+    def hear(self, event: events.Event) -> None:
+        if isinstance(event, events.Decided) and event.status == "keep":
+            self._context.copy().run(announce, "new-head", self._campaign.state)
+
+    def close(self) -> None:
+        self._closing.set()
+        since = time.monotonic()
+        while self._thread.is_alive() and time.monotonic() - since < (
+            LAST_DRAW_SECONDS_ON_A_STOP if self._campaign.halted else LAST_DRAW_SECONDS
+        ):
+            self._thread.join(POLL_SECONDS)
+
+    def _keep_up(self) -> None:
+        ticks, away, last = 0, False, False
+        # The next tick is the retry.
+        with temporary_settings({PREFECT_CLIENT_MAX_RETRIES: 0}), get_client(sync_client=True) as client:
+            artifacts = Artifacts(client, self._campaign.state.name)
+            while not last:
+                last = self._closing.is_set()
+                try:
+                    if last or ticks % TICKS_PER_REDRAW == 0:
+                        self._draw(artifacts)
+                    if not last:
+                        self._heed_cancel(client)
+                    away = False
+                except (*SERVER_FAULTS, HarnessFault, OSError) as error:
+                    if not away:
+                        log.warning("Prefect's UI cannot be updated (%s). The campaign goes on.", error)
+                    away = True
+                ticks += 1
+                self._closing.wait(TICK_SECONDS)
+
+    def _heed_cancel(self, client: SyncPrefectClient) -> None:
+        """A worker would send a signal too, but may take its time, and a run from a shell has no worker."""
+        state = client.read_flow_run(flow_run.id).state
+        if state and (state.is_cancelling() or state.is_cancelled()):
+            self._campaign.halt(Ending("stopped", "It was cancelled in Prefect."))
+
+    def _draw(self, artifacts: Artifacts) -> None:
+        campaign, state = self._campaign, self._campaign.state
+        with campaign.ledger.lock:
+            leaderboard = pages.leaderboard(state, campaign.halted or campaign.ending)
+            head, certificate = state.head if len(state.chain) > 1 else None, state.certificate
+        artifacts.show("leaderboard", leaderboard)
+        if self._shows_head and head and head.number != self._drawn_head:
+            artifacts.show("head", pages.head_page(state, campaign.repository, head))
+            self._drawn_head = head.number
+        if self._shows_head and certificate:
+            artifacts.show("certificate", pages.certificate_page(state, certificate))
 
 
 @contextmanager
-def on_the_board(campaign: Campaign) -> Iterator[None]:
-    ours, handler = logging.getLogger("trialforge"), _ToFlowRun()
-    level = ours.level
-    ours.setLevel(logging.INFO)
-    ours.addHandler(handler)
+def on_the_board(campaign: Campaign, *, shows_head: bool = True) -> Iterator[None]:
+    keep_secret(campaign.ledger.secrets)
+    board = _Board(campaign, shows_head)
+    campaign.ledger.listeners.append(board.hear)
     try:
         yield
     finally:
-        ours.removeHandler(handler)
-        ours.setLevel(level)
+        campaign.ledger.listeners.remove(board.hear)
+        board.close()

@@ -1,66 +1,77 @@
 """A campaign started from a shell or a notebook, as a flow run on the configured or the temporary server."""
 
 import logging
-import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import secrets
+import socket
+import tempfile
 
 from trialforge.errors import HarnessFault
 from trialforge.flows.baseline import measure_baseline
 from trialforge.flows.campaign import Campaign
+from trialforge.flows.child_server import ChildServer, bypass_proxy
 from trialforge.flows.inbox import take_requests
-from trialforge.flows.temporary_server import TemporaryServer
 from trialforge.flows.workers import POLL_SECONDS, in_thread
 
 log = logging.getLogger(__name__)
+_TEMPORARY = {"PREFECT_SERVER_UI_ENABLED": "0", "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "0"}
 
 
 def run_locally(campaign: Campaign) -> None:
-    with _prefect_server(campaign) as wait_for_server:
-        # The server takes seconds to start, so the baseline goes ahead, unless that would slow a timed one.
-        if not campaign.task.timed:
-            campaign.ending = measure_baseline(campaign, in_thread)
-        if campaign.ending is None and wait_for_server():
-            from trialforge.flows.flow_run import run_as_flow
-
-            run_as_flow(campaign)
-
-
-@contextmanager
-def _prefect_server(campaign: Campaign) -> Iterator[Callable[[], bool]]:
-    """Gives a function that waits for the server, and is false when the run has to end meanwhile."""
     from prefect.settings import PREFECT_API_AUTH_STRING, PREFECT_API_URL, temporary_settings
 
     if url := PREFECT_API_URL.value():
         _check_reachable(url)
-        yield lambda: True
+        _run_flow(campaign, server_ends_too=False)
         return
 
-    def wait() -> bool:
-        if not server.is_ready(0):
-            log.info("Waiting for Prefect's temporary server.")
-        while not server.is_ready(POLL_SECONDS):
-            take_requests(campaign)
-            campaign.ending = campaign.halted or campaign.purse.lacks()
-            if campaign.ending:
-                return False
-        return True
-
-    if any(name.lower() in ("http_proxy", "all_proxy") for name in os.environ):
-        os.environ["no_proxy"] = f"{os.environ.get('no_proxy', os.environ.get('NO_PROXY', ''))},127.0.0.1"
+    bypass_proxy("127.0.0.1")
+    listener = socket.create_server(("127.0.0.1", 0))
+    url = f"http://127.0.0.1:{listener.getsockname()[1]}/api"
+    # Any program on the machine can reach loopback, a `command` specialist too.
+    password = f"trialforge:{secrets.token_hex(16)}"
+    settings = _TEMPORARY | {"PREFECT_SERVER_API_AUTH_STRING": password}
     with (
-        TemporaryServer() as server,
-        temporary_settings({PREFECT_API_URL: server.url, PREFECT_API_AUTH_STRING: server.auth_string}),
+        ChildServer(listener, settings, tempfile.TemporaryFile()) as server,
+        temporary_settings({PREFECT_API_URL: url, PREFECT_API_AUTH_STRING: password}),
     ):
-        yield wait
+        # The server takes seconds to start, so the baseline goes ahead, unless that would slow a timed one.
+        if not campaign.task.timed:
+            campaign.ending = measure_baseline(campaign, in_thread)
+        if campaign.ending is None and _wait_for(server, campaign):
+            _run_flow(campaign, server_ends_too=True)
+
+
+def _run_flow(campaign: Campaign, *, server_ends_too: bool) -> None:
+    from trialforge.flows.local_flow import LocalFlow
+
+    LocalFlow(campaign, server_ends_too=server_ends_too).run()
+
+
+def _wait_for(server: ChildServer, campaign: Campaign) -> bool:
+    """False when the run has to end meanwhile."""
+    if not server.is_ready(0):
+        log.info("Waiting for Prefect's temporary server.")
+    while not server.is_ready(POLL_SECONDS):
+        take_requests(campaign)
+        campaign.ending = campaign.halted or campaign.purse.lacks()
+        if campaign.ending:
+            return False
+    return True
 
 
 def _check_reachable(url: str) -> None:
+    import httpx
     from prefect.client.orchestration import get_client
+    from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
 
-    with get_client(sync_client=True) as client:
-        if error := client.api_healthcheck():
-            raise HarnessFault(
-                f"The Prefect server at {url} does not answer ({error or type(error).__name__}). "
-                "Start it, or unset PREFECT_API_URL to use a temporary one"
-            )
+    with (
+        temporary_settings({PREFECT_CLIENT_MAX_RETRIES: 0}),
+        get_client(httpx_settings={"timeout": 3}, sync_client=True) as client,
+    ):
+        error = client.api_healthcheck()
+    # A server that is only slow gets its chance in the flow, where a stop is heard.
+    if error and not isinstance(error, httpx.ReadTimeout):
+        raise HarnessFault(
+            f"The Prefect server at {url} does not answer ({str(error) or type(error).__name__}). "
+            "Start it, or unset PREFECT_API_URL to use a temporary one"
+        )

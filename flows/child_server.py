@@ -1,4 +1,4 @@
-"""Prefect's temporary server, as a child that starts in the background and never outlives its parent.
+"""A Prefect server, as a child that starts in the background and never outlives its parent.
 
 Prefect's own launcher blocks while it starts, takes the terminal's Ctrl-C before the flow has ended, and is
 left running by a SIGKILL. This one runs the same app, and ends when its standard input closes.
@@ -6,17 +6,15 @@ left running by a SIGKILL. This one runs the same app, and ends when its standar
 
 import math
 import os
-import secrets
 import select
 import socket
 import subprocess
 import sys
-import tempfile
 import threading
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import Self
+from typing import IO, Self
 
 from trialforge.errors import HarnessFault
 from trialforge.lineage.locks import holding
@@ -25,24 +23,22 @@ from trialforge.text import printable, tail
 STARTUP_SECONDS = 300
 
 
-class TemporaryServer:
-    def __init__(self) -> None:
-        # Any program on the machine can reach loopback, a `command` specialist too.
-        self.auth_string = f"trialforge:{secrets.token_hex(16)}"
-        self._log = tempfile.TemporaryFile()  # noqa: SIM115
+class ChildServer:
+    def __init__(self, listener: socket.socket, settings: dict[str, str], log: IO[bytes]) -> None:
+        """Takes over the socket and the log."""
+        self._log = log
         self._deadline = time.monotonic() + STARTUP_SECONDS
-        with socket.create_server(("127.0.0.1", 0)) as listener:
-            self.url = f"http://127.0.0.1:{listener.getsockname()[1]}/api"
+        with listener:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", __name__, str(listener.fileno())],
                 pass_fds=[listener.fileno()],
-                env=os.environ
-                | {"PREFECT_SERVER_API_AUTH_STRING": self.auth_string, "PREFECT_UI_ENABLED": "0"},
+                env=os.environ | settings,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self._log,
                 start_new_session=True,
             )
+        self.pid = self._process.pid
         self._ready = False
 
     def is_ready(self, wait: float) -> bool:
@@ -50,12 +46,12 @@ class TemporaryServer:
         if not self._ready and select.select([self._process.stdout], [], [], wait)[0]:
             self._ready = bool(self._process.stdout.readline())
             self._deadline = math.inf if self._ready else 0
-        if time.monotonic() > self._deadline:
+        if time.monotonic() > self._deadline or self._process.poll() is not None:
             self._log.seek(0)
             said = tail(printable(self._log.read().decode(errors="replace")), 600)
             raise HarnessFault(
-                "Prefect's temporary server did not start. Set PREFECT_API_URL to a server of your own, or "
-                f"PREFECT_HOME to an empty folder. It said:\n{said}"
+                f"Prefect's server {'ended' if self._ready else 'did not start'}. If its database is damaged, "
+                f"move its folder away: it holds nothing of the lineage. It said:\n{said}"
             )
         return self._ready
 
@@ -64,11 +60,17 @@ class TemporaryServer:
 
     def __exit__(self, *_: object) -> None:
         with suppress(subprocess.TimeoutExpired):
-            self._process.communicate(timeout=3)
+            self._process.communicate(timeout=2)
         if self._ready:  # one that still migrates its database ends by itself, when that is safe
             self._process.kill()
             self._process.wait()
         self._log.close()
+
+
+def bypass_proxy(host: str) -> None:
+    """A proxy that the user has set cannot reach a server on this machine."""
+    if any(name.lower() in ("http_proxy", "all_proxy") for name in os.environ):
+        os.environ["no_proxy"] = f"{os.environ.get('no_proxy', os.environ.get('NO_PROXY', ''))},{host}"
 
 
 def _serve(descriptor: int) -> None:
@@ -101,7 +103,9 @@ def _serve(descriptor: int) -> None:
             if self.started:
                 os.write(announcements, b"ready\n")
 
-    config = uvicorn.Config(create_app(ephemeral=True, final=True), log_level="error", lifespan="on")
+    # Without a UI nobody can ask for schedules or automations, so their services stay off.
+    app = create_app(ephemeral=not get_current_settings().server.ui.enabled, final=True)
+    config = uvicorn.Config(app, log_level="error", lifespan="on", timeout_graceful_shutdown=1)
     Server(config).run([socket.socket(fileno=descriptor)])
 
 
