@@ -96,3 +96,8 @@ def _check_paths(taskfile: TaskFile) -> None:
         if path is not None and not path.exists():
             cure = "have the `prepare` command write it" if task.prepare else "create it"
             raise BadInput(f"{taskfile.path}: {key}: {path} does not exist; {cure} or correct the path.")
+        if path is not None and key != "mounts" and path.resolve() in taskfile.prepared.resolve().parents:
+            raise BadInput(
+                f"{taskfile.path}: {key}: {path} holds the state folder, so every trial would change it; "
+                "name a narrower folder, or move TRIALFORGE_HOME."
+            )

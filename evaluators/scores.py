@@ -81,8 +81,8 @@ def _reading(task: Task, report: dict[str, Any], who: str, feedback: str = "") -
     return Reading(numbers | {name: report[name] for name in needed}, feedback)
 
 
-def _is_number(value: object) -> bool:
-    return not isinstance(value, list | dict) and _NUMBER.is_valid(value)  # type: ignore[arg-type]
+def _is_number(value: Any) -> bool:
+    return not isinstance(value, list | dict) and _NUMBER.is_valid(value)
 
 
 def _describe(value: object) -> str:
@@ -90,7 +90,8 @@ def _describe(value: object) -> str:
         return f"{value:g} (the largest size is {LARGEST:g})"
     if value in ("NaN", "Infinity", "-Infinity"):
         return str(value)
-    return {str: "text", list: "a list", dict: "an object"}.get(type(value)) or json.dumps(value)
+    kinds: dict[type, str] = {str: "text", list: "a list", dict: "an object"}
+    return kinds.get(type(value)) or json.dumps(value)
 
 
 def _invalid(feedback: str, *, crashed: bool = False) -> Failure:

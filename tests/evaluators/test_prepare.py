@@ -65,3 +65,8 @@ def test_a_command_that_hangs_is_stopped(tmp_path):
 def test_data_that_was_not_written_is_named(tmp_path):
     with pytest.raises(BadInput, match=r"stages\.run\.data: .*train does not exist"):
         prepared(tmp_path, "true")
+
+
+def test_an_evaluator_folder_that_holds_the_state_folder_is_refused(tmp_path):
+    with pytest.raises(BadInput, match=r"stages\.score\.files: .* holds the state folder"):
+        prepared(tmp_path, **{"stages.score.files": ".."})
