@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from trialforge.api.campaigns import ablate, certify, run, submit
+    from trialforge.api.exchange_export import export
     from trialforge.api.exchange_import import import_log
     from trialforge.api.reading import load_task, show, status
     from trialforge.api.sql import query
@@ -17,6 +18,7 @@ __all__ = [
     "TrialforgeError",
     "ablate",
     "certify",
+    "export",
     "fork",
     "import_log",
     "load_task",
@@ -38,6 +40,7 @@ _MODULES = (
     "api.steering",
     "api.verifying",
     "api.exchange_import",
+    "api.exchange_export",
     "api.campaigns",
 )
 

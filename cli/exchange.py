@@ -8,7 +8,7 @@ import typer
 
 from trialforge import api
 from trialforge.cli.options import Format
-from trialforge.cli.output import print_json, say
+from trialforge.cli.output import print_json, print_table, say
 
 MOST_NOTICES = 20
 log = logging.getLogger(__name__)
@@ -40,3 +40,48 @@ def import_log(
     else:
         say(f"Added {imported.added} trial{'s' * (imported.added != 1)}.")
         print_summary(imported.summary)
+
+
+@app.command()
+def export(
+    campaign: CampaignName,
+    output: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="As a new git repository, with a commit per keep.")
+    ] = None,
+    branch: Annotated[
+        str | None, typer.Option(metavar="NAME", help="As a new branch of the recipe's own repository.")
+    ] = None,
+    patch: Annotated[Path | None, typer.Option(metavar="FILE", help="As one patch.")] = None,
+    summary: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the summary here.")] = None,
+    output_format: Format = "text",
+) -> None:
+    """Hand over the head, and print a summary for a pull request."""
+    from trialforge.api.exchange_export import write_file
+
+    exported = api.export(campaign, output=output, branch=branch, patch=patch)
+    log.info("Wrote trial %d to %s.", exported.head, exported.where)
+    if output_format == "json":
+        print_json(exported)
+    else:
+        say(exported.summary.rstrip())
+    if summary:
+        write_file(summary, exported.summary.encode())
+
+
+@app.command()
+def dump(
+    campaign: CampaignName,
+    output: Annotated[Path | None, typer.Option(metavar="DIR", help="A Parquet file for each table.")] = None,
+    records: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Briefs, proposals and outcomes, as JSON Lines.")
+    ] = None,
+    output_format: Format = "text",
+) -> None:
+    """Write a campaign out as data."""
+    from trialforge.api import exchange_export
+
+    written = exchange_export.dump(campaign, output=output, records=records)
+    if output_format == "json":
+        print_json(written)
+    else:
+        print_table(["file", "rows"], list(written.items()))

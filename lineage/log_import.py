@@ -1,20 +1,17 @@
 """Turns another tool's log into a campaign, or adds its new rows to one."""
 
-import shutil
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
 from trialforge import events
 from trialforge.errors import BadInput
+from trialforge.lineage.batch import recording_at_once
 from trialforge.lineage.home import CampaignFolder
-from trialforge.lineage.ledger import Ledger, open_ledger
+from trialforge.lineage.ledger import Ledger
 from trialforge.lineage.log_events import LoggedTrial, events_of, logged_trials
 from trialforge.lineage.log_metric import find_metric
 from trialforge.lineage.log_rows import LogRow, read_rows
 from trialforge.lineage.log_table import Table, column_name, read_table
-from trialforge.lineage.publish import publish
 from trialforge.records import Direction, Record
 from trialforge.state import State
 from trialforge.summary import Summary, summarize
@@ -37,18 +34,15 @@ def import_into(
     rows = read_rows(table, notices)
     if not folder.journal.exists():  # so that a refusal leaves no folder behind
         _task(State(), table, rows, metric, direction, [])
-    with open_ledger(folder) as held:
-        state, known = held.state, len(held.state.trials)
-        if held.tip.line and not (state.ended and state.ended.end == "imported" and not state.run):
+    with recording_at_once(folder) as ledger:
+        state, known = ledger.state, len(ledger.state.trials)
+        if ledger.tip.line and state.standing(held=False) != "imported":
             raise BadInput(f"The campaign {folder.name} was not imported; choose another --campaign NAME")
         task = _task(state, table, rows, metric, direction, notices)
         trials = logged_trials(rows, task, notices) if task else []
         _check_same_log(state, path, trials)
-        if trials[known:] or not held.tip.line:
-            with _drafting(folder) as draft:
-                _record(draft, task, trials[known:], path)
-            state = draft.state
-    publish(folder.home)
+        if trials[known:] or not ledger.tip.line:
+            _record(ledger, task, trials[known:], path)
     return Imported(
         added=len(trials[known:]),
         notices=tuple(f"{path}, {notice}" for notice in notices),
@@ -90,22 +84,6 @@ def _check_same_log(state: State, path: Path, trials: list[LoggedTrial]) -> None
                 f"{path}, line {new.row.line}: this is not trial {old.number} of the campaign {state.name}. "
                 "A log that differs from the one imported needs another --campaign NAME"
             )
-
-
-@contextmanager
-def _drafting(folder: CampaignFolder) -> Iterator[Ledger]:
-    """A ledger on a copy of the journal, which takes its place once all is recorded."""
-    draft = CampaignFolder(folder.scratch, folder.name)
-    shutil.rmtree(folder.scratch, ignore_errors=True)
-    try:
-        draft.path.mkdir(parents=True)
-        shutil.copyfile(folder.journal, draft.journal)
-        with closing(Ledger(draft)) as ledger:
-            yield ledger
-        for suffix in (".jsonl", ".tip"):  # in this order, since a journal may be ahead of its tip
-            draft.journal.with_suffix(suffix).replace(folder.journal.with_suffix(suffix))
-    finally:
-        shutil.rmtree(folder.scratch, ignore_errors=True)
 
 
 def _record(ledger: Ledger, task: events.TaskSet | None, trials: list[LoggedTrial], path: Path) -> None:
