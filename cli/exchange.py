@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 from trialforge import api
-from trialforge.cli.options import Format
+from trialforge.cli.options import CampaignName, Format
 from trialforge.cli.output import print_json, print_table, say
 
 MOST_NOTICES = 20
