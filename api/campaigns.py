@@ -7,22 +7,19 @@ from typing import Any
 
 from trialforge import taskfile
 from trialforge.api.reading import taskfile_of
-from trialforge.api.steering import checked_text
 from trialforge.budget import Ending
-from trialforge.errors import BadInput, TrialforgeError
+from trialforge.errors import TrialforgeError
 from trialforge.flows import ablation
 from trialforge.flows.campaign import Campaign
 from trialforge.flows.certifying import certify_head
 from trialforge.flows.local_run import run_locally
 from trialforge.flows.opening import open_campaign
+from trialforge.flows.own_edit import try_edit
 from trialforge.flows.workers import in_thread
-from trialforge.lineage.home import CampaignFolder, find_home
-from trialforge.lineage.ledger import AlreadyRunning, read_state
-from trialforge.lineage.requests import Request, drop_request, leave_request
+from trialforge.lineage.home import find_home
 from trialforge.options import RunOptions, SandboxChoice
 from trialforge.records import Certificate
 from trialforge.summary import Summary, summarize
-from trialforge.text import redact, secrets_in_environment
 
 Watch = Callable[[Campaign], AbstractContextManager[object]]
 
@@ -72,30 +69,9 @@ def submit(
     home: str | Path | None = None,
 ) -> int | None:
     """Try an edit of your own on the head, and give its trial. None where a running campaign takes it over."""
-    options = RunOptions.checked(
-        home=find_home(home), campaign=campaign, trials=0, certify=False, sandbox=sandbox
-    )
-    task, folder = taskfile_of(campaign, options.home), CampaignFolder(options.home, campaign)
-    if not diff.strip() or len(diff) > 4 * task.task.limits.diff_size:
-        raise BadInput(
-            "The diff is empty, or far over `limits.diff_size`; give a unified diff against the head"
-        )
-    if redact(diff, secrets_in_environment()) != diff:
-        raise BadInput("The diff holds the value of a key from your environment; take it out")
-    request = leave_request(
-        folder, Request(kind="trial", text=checked_text(hypothesis, "hypothesis"), diff=diff)
-    )
-    try:
-        summary = run_watched(task, options)
-    except AlreadyRunning:
-        return None
-    except TrialforgeError:
-        drop_request(folder, request)
-        raise
-    if (trial := read_state(folder)[0].requests.get(request)) is None:
-        drop_request(folder, request)
-        raise TrialforgeError(f"The edit was not tried. {summary.reason}")
-    return trial
+    options = RunOptions.checked(home=find_home(home), campaign=campaign, sandbox=sandbox)
+    trial = try_edit(options, hypothesis, diff, run_watched)
+    return trial.number if trial else None
 
 
 def certify(

@@ -84,7 +84,8 @@ class _Board:
     def _draw(self, artifacts: Artifacts) -> None:
         campaign, state = self._campaign, self._campaign.state
         with campaign.ledger.lock:
-            leaderboard = pages.leaderboard(state, campaign.halted or campaign.ending)
+            ending, running = campaign.halted or campaign.ending, not self._closing.is_set()
+            leaderboard = pages.leaderboard(state, ending, running=running)
             head, certificate = state.head if len(state.chain) > 1 else None, state.certificate
         artifacts.show("leaderboard", leaderboard)
         if self._shows_head and head and head.number != self._drawn_head:

@@ -24,9 +24,9 @@ def _fence(text: str, shortest: int) -> str:
     return "`" * max([shortest, *(len(run) + 1 for run in re.findall("`+", text))])
 
 
-def leaderboard(state: State, ending: Ending | None) -> str:
+def leaderboard(state: State, ending: Ending | None, *, running: bool) -> str:
     summary = summarize(state, held=True)
-    standing = f"**{ending.end}**: {inline(ending.reason)}" if ending else "**running**"
+    standing = f"**{ending.end}**: {inline(ending.reason)}" if ending else "**running**" * running
     better = "higher" if summary.direction == "maximize" else "lower"
     failures = ", ".join(f"{count} {label}" for label, count in summary.failures.items())
     lines = [

@@ -1,0 +1,31 @@
+"""Serves Prefect's UI with the deployments."""
+
+from collections.abc import Callable
+from typing import Any
+
+from trialforge.errors import BadInput
+from trialforge.flows import serving
+from trialforge.flows.team import lineup
+from trialforge.lineage.home import find_home
+from trialforge.options import RunOptions
+from trialforge.taskfile import load_task
+
+
+def serve(
+    host: str,
+    port: int,
+    task: str | None,
+    cron: str | None,
+    on_ready: Callable[[str, dict[str, Any]], None],
+    **given: Any,
+) -> None:
+    """`given` are options of `run`, from which the forms and the nightly runs start."""
+    defaults = {name: value for name, value in given.items() if value is not None}
+    options = RunOptions.checked(home=find_home(), **defaults)
+    if task is not None:  # whatever can be refused now must not wait for the night
+        taskfile = load_task(task, options.home)
+        lineup(taskfile.task, options.model)
+        task = taskfile.reference
+    elif cron is not None:
+        raise BadInput("--cron needs a task to run; add --task TASK")
+    serving.serve(options.home, host, port, task, cron, defaults, on_ready)

@@ -1,0 +1,59 @@
+"""The command that serves Prefect's UI and the nightly schedule."""
+
+import sys
+from typing import Annotated, Any
+
+import typer
+
+from trialforge.cli.options import Gpus, Model, Sandbox, Slots
+from trialforge.cli.output import say
+
+app = typer.Typer()
+
+
+@app.command()
+def serve(
+    host: Annotated[
+        str, typer.Option(metavar="IP", help="Beyond loopback it needs a password.")
+    ] = "127.0.0.1",
+    port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="0 takes a free one.")] = 4200,
+    task: Annotated[str | None, typer.Option("--task", metavar="TASK", help="Run it every night.")] = None,
+    cron: Annotated[
+        str | None, typer.Option(metavar="WHEN", help="In local time. Default: '0 22 * * *'.")
+    ] = None,
+    campaign: Annotated[str | None, typer.Option(metavar="NAME", help="Default: the task's name.")] = None,
+    trials: Annotated[int | None, typer.Option(metavar="N", help="Each run's new proposals.")] = None,
+    time: Annotated[str | None, typer.Option(metavar="D", help="Each run's wall time: 90s, 5m, 8h.")] = None,
+    slots: Slots = None,
+    gpus: Gpus = None,
+    sandbox: Sandbox = "auto",
+    model: Model = None,
+) -> None:
+    """Serve Prefect's UI, and run campaigns from it or on a schedule."""
+    from trialforge.api import serving
+
+    serving.serve(
+        host,
+        port,
+        task,
+        cron,
+        _print_address,
+        campaign=campaign,
+        trials=trials,
+        time=time,
+        slots=slots,
+        gpus=gpus,
+        sandbox=sandbox,
+        model=model,
+    )
+
+
+def _print_address(address: str, here: dict[str, Any]) -> None:
+    say(
+        f"Prefect's UI is at {address}",
+        f"{here['task']} runs at '{here['cron']}' ({here['timezone']})."
+        if here["scheduled"]
+        else "No schedule is active; --task TASK starts one.",
+        f"To show other commands' runs there: export PREFECT_API_URL={address}/api",
+    )
+    sys.stdout.flush()

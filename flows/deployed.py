@@ -1,0 +1,152 @@
+"""The flows that deployments run. Their parameters are the forms in Prefect's UI."""
+
+import logging
+from collections.abc import Callable
+from functools import wraps
+from typing import ParamSpec
+
+from prefect import State, flow
+from prefect.runtime import flow_run
+from prefect.states import Completed, Failed
+
+from trialforge.budget import Ending
+from trialforge.errors import BadInput, TrialforgeError
+from trialforge.flows import forms
+from trialforge.flows.board import on_the_board
+from trialforge.flows.certifying import certify_head
+from trialforge.flows.flow_run import conduct_in_flow, flow_state
+from trialforge.flows.opening import open_campaign
+from trialforge.flows.own_edit import taskfile_of, try_edit
+from trialforge.flows.publishing import publish_head
+from trialforge.flows.run_log import logging_to_flow_run, safe
+from trialforge.flows.tasks import AsPrefectTasks
+from trialforge.narration import certificate_text, score_text
+from trialforge.options import RunOptions, SandboxChoice
+from trialforge.taskfile import TaskFile
+from trialforge.units import parse_duration
+
+log = logging.getLogger(__name__)
+_Form = ParamSpec("_Form")
+
+
+def _plainly(body: Callable[_Form, State[None]]) -> Callable[_Form, State[None]]:
+    """An error ends the run with its message, and with a traceback only if it is a bug."""
+
+    @wraps(body)
+    def guarded(*arguments: _Form.args, **form: _Form.kwargs) -> State[None]:
+        logging.getLogger("trialforge").propagate = False  # the root handler would print keys
+        with logging_to_flow_run():
+            try:
+                return body(*arguments, **form)
+            except Exception as error:
+                log.error("%s", error, exc_info=not isinstance(error, TrialforgeError | OSError))
+                return Failed(message=safe(str(error)))
+
+    return guarded
+
+
+def _run_name() -> str:
+    form = flow_run.parameters
+    task = str(form.get("task") or "").strip().removesuffix("/task.yaml").rstrip("/").rpartition("/")[2]
+    # Prefect refuses some characters in a name, and a wrong form has to get as far as its own message.
+    return (
+        "".join(c for c in str(form.get("campaign") or task) if c.isalnum() or c in "._-")[:64] or "unnamed"
+    )
+
+
+@flow(name="campaign", flow_run_name=_run_name, persist_result=False, retries=0)
+@_plainly
+def campaign(
+    task: str = forms.TASK,
+    campaign: str = forms.NEW_CAMPAIGN,
+    trials: int | None = forms.TRIALS,
+    time: str = forms.TIME,
+    model: str = forms.MODEL,
+    slots: int | None = forms.SLOTS,
+    gpus: str = forms.GPUS,
+    sandbox: SandboxChoice = forms.SANDBOX,
+    certify: bool = forms.CERTIFY,
+    approve: bool = forms.APPROVE,
+    approval_time: str = forms.APPROVAL_TIME,
+    export: str = forms.EXPORT,
+    home: str = forms.HOME,
+) -> State[None]:
+    """Starts a campaign, or continues it where it stopped."""
+    options = forms.options_from(
+        home,
+        campaign=campaign,
+        trials=trials,
+        time=time,
+        model=model,
+        slots=slots,
+        gpus=gpus,
+        sandbox=sandbox,
+        certify=certify,
+    )
+    exports = forms.absolute(export, "The export folder") if export.strip() else None
+    try:
+        patience = parse_duration(approval_time) if approve else None
+    except ValueError as error:
+        raise BadInput(f"The time to answer: {error}") from error
+
+    with open_campaign(forms.task_from(task, options.home), options) as opened:
+        ending = conduct_in_flow(opened, AsPrefectTasks(), shows_head=not approve)
+    # The lock and the sandboxes are free by now, so that waiting for a person holds nothing up.
+    state = flow_state(ending)
+    if state.is_completed() and len(opened.state.chain) > 1:
+        said = publish_head(opened.state, opened.ledger.folder, exports, patience)
+        log.info("%s", said)
+        return Completed(message=f"{state.message} {safe(said)}")
+    return state
+
+
+@flow(name="trial", flow_run_name=_run_name, persist_result=False, retries=0)
+@_plainly
+def trial(
+    campaign: str = forms.CAMPAIGN,
+    hypothesis: str = forms.HYPOTHESIS,
+    diff: str = forms.DIFF,
+    gpus: str = forms.GPUS,
+    sandbox: SandboxChoice = forms.SANDBOX,
+    home: str = forms.HOME,
+) -> State[None]:
+    """Tries your own hypothesis and diff on a campaign's head."""
+    ends: list[tuple[Ending, bool]] = []
+
+    def run(task: TaskFile, options: RunOptions) -> None:
+        with open_campaign(task, options) as opened:
+            ends.append((conduct_in_flow(opened, AsPrefectTasks()), task.task.self_reported))
+
+    # Pasting into a form tends to lose the last line's end.
+    pasted = diff if diff.endswith("\n") else f"{diff}\n"
+    options = forms.options_from(home, campaign=campaign, gpus=gpus, sandbox=sandbox)
+    if (tried := try_edit(options, hypothesis, pasted, run)) is None:
+        return Completed(message=f"{options.campaign} is running, and takes the edit as its next trial.")
+    ending, marked = ends[0]
+    if tried.status == "pending":
+        return flow_state(ending)
+    outcome = (
+        f"{tried.failure.label}. {tried.failure.feedback}"
+        if tried.failure
+        else f"{tried.status}, {score_text(tried.score, self_reported=marked)}"
+    )
+    return Completed(message=safe(f"Trial {tried.number}: {outcome}"))
+
+
+@flow(name="certificate", flow_run_name=_run_name, persist_result=False, retries=0)
+@_plainly
+def certificate(
+    campaign: str = forms.CAMPAIGN,
+    slots: int | None = forms.SLOTS,
+    gpus: str = forms.GPUS,
+    sandbox: SandboxChoice = forms.SANDBOX,
+    home: str = forms.HOME,
+) -> State[None]:
+    """Compares a campaign's head with its baseline on fresh seeds."""
+    options = forms.options_from(home, campaign=campaign, slots=slots, gpus=gpus, sandbox=sandbox)
+    task = taskfile_of(options.campaign or "", options.home)
+    with open_campaign(task, options, searching=False) as opened, on_the_board(opened):
+        cut_short = certify_head(opened, AsPrefectTasks())
+    if cut_short:
+        return flow_state(cut_short)
+    return Completed(message=safe(certificate_text(opened.state.certificates[-1], task.task.metric.name)))

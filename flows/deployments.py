@@ -1,0 +1,63 @@
+"""The four deployments, as `serve` registers them. prefect.yaml lists the same, and a test holds the two equal."""
+
+import os
+from typing import Any
+
+from prefect.deployments.runner import EntrypointType, RunnerDeployment
+from prefect.schedules import Cron
+from tzlocal import get_localzone_name
+
+from trialforge.errors import BadInput
+from trialforge.flows import deployed
+from trialforge.lineage.home import find_home
+from trialforge.taskfile import load_task
+
+NIGHTLY_CRON = "0 22 * * *"
+
+
+def this_machine(task: str | None = None, cron: str | None = None) -> dict[str, Any]:
+    """What the deployments carry of the machine that registers them."""
+    home = find_home()
+    try:
+        timezone = get_localzone_name() or "UTC"
+    except (LookupError, ValueError):  # such as TZ=EST+5, which names no zone
+        timezone = "UTC"
+    try:
+        Cron(cron or NIGHTLY_CRON)
+    except ValueError as error:
+        raise BadInput(
+            f"{cron!r} is no cron schedule; give minute, hour, day, month and weekday, as in '{NIGHTLY_CRON}'"
+        ) from error
+    return {
+        "home": str(home),
+        "task": load_task(task, home).reference if task else "",
+        "scheduled": bool(task),
+        "cron": cron or NIGHTLY_CRON,
+        "timezone": timezone,
+    }
+
+
+def from_environment() -> dict[str, Any]:
+    """The build step of prefect.yaml."""
+    return this_machine(os.environ.get("TRIALFORGE_TASK"), os.environ.get("TRIALFORGE_CRON"))
+
+
+def deployments(here: dict[str, Any], defaults: dict[str, Any]) -> list[RunnerDeployment]:
+    """Each form starts from those of the `defaults` that it has a field for."""
+    nightly = Cron(here["cron"], timezone=here["timezone"], active=here["scheduled"], slug="nightly")
+    given = defaults | {"home": here["home"], "task": here["task"]}
+    return [
+        RunnerDeployment.from_flow(
+            flow,
+            name=name,
+            schedules=schedules,
+            parameters={key: value for key, value in given.items() if key in flow.parameters.properties},
+            entrypoint_type=EntrypointType.MODULE_PATH,
+        )
+        for flow, name, schedules in (
+            (deployed.campaign, "nightly", [nightly]),
+            (deployed.campaign, "manual", []),
+            (deployed.trial, "single-trial", []),
+            (deployed.certificate, "certificate", []),
+        )
+    ]

@@ -1,0 +1,62 @@
+"""A person's own hypothesis and diff, as a trial of a campaign."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from trialforge.errors import BadInput, TrialforgeError
+from trialforge.lineage.home import CampaignFolder, existing_campaign
+from trialforge.lineage.ledger import AlreadyRunning, read_state
+from trialforge.lineage.requests import Request, drop_request, leave_request
+from trialforge.options import RunOptions
+from trialforge.records import Trial
+from trialforge.taskfile import TaskFile, load_task
+from trialforge.text import redact, secrets_in_environment
+
+LONGEST_TEXT = 4000
+
+
+def taskfile_of(campaign: str, home: Path) -> TaskFile:
+    """The task that a campaign last ran on, as it is on disk now."""
+    known = read_state(existing_campaign(home, campaign))[0].task
+    if known is None or known.reference is None:
+        raise BadInput(f"The campaign {campaign} has no code to run: it was imported, or never started")
+    return load_task(known.reference, home)
+
+
+def checked_text(text: str, what: str) -> str:
+    if not 0 < len(text.strip()) <= LONGEST_TEXT:
+        raise BadInput(f"A {what} has 1 to {LONGEST_TEXT} characters, and this one has {len(text.strip())}")
+    return redact(text.strip().encode(errors="replace").decode(), secrets_in_environment())
+
+
+def try_edit(
+    options: RunOptions, hypothesis: str, diff: str, run: Callable[[TaskFile, RunOptions], object]
+) -> Trial | None:
+    """`run` conducts the campaign. Gives None where a running campaign takes the edit over."""
+    folder = existing_campaign(options.home, options.campaign or "")
+    task = taskfile_of(folder.name, options.home)
+    if not diff.strip() or len(diff) > 4 * task.task.limits.diff_size:
+        raise BadInput(
+            "The diff is empty, or far over `limits.diff_size`; give a unified diff against the head"
+        )
+    if redact(diff, secrets_in_environment()) != diff:
+        raise BadInput("The diff holds the value of a key from your environment; take it out")
+    request = leave_request(
+        folder, Request(kind="trial", text=checked_text(hypothesis, "hypothesis"), diff=diff)
+    )
+    try:
+        run(task, options.model_copy(update={"trials": 0, "certify": False}))
+    except AlreadyRunning:
+        return None
+    except TrialforgeError:
+        drop_request(folder, request)
+        raise
+    return _trial_of(folder, request)
+
+
+def _trial_of(folder: CampaignFolder, request: str) -> Trial:
+    state, _ = read_state(folder)
+    if (number := state.requests.get(request)) is None:
+        drop_request(folder, request)
+        raise TrialforgeError(f"The edit was not tried. {state.ended.reason if state.ended else ''}")
+    return state.trials[number]
