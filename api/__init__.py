@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from trialforge.api.campaigns import ablate, certify, run, submit
+    from trialforge.api.checking import check
     from trialforge.api.exchange_export import export
     from trialforge.api.exchange_import import import_log
     from trialforge.api.reading import load_task, show, status
@@ -18,6 +19,7 @@ __all__ = [
     "TrialforgeError",
     "ablate",
     "certify",
+    "check",
     "export",
     "fork",
     "import_log",
@@ -41,6 +43,7 @@ _MODULES = (
     "api.verifying",
     "api.exchange_import",
     "api.exchange_export",
+    "api.checking",
     "api.campaigns",
 )
 
