@@ -65,6 +65,7 @@ class CommandSpecialist:
             hypothesis = self._end_of(outcome.stdout) or hypothesis
             if not outcome.succeeded:
                 return Proposal(hypothesis=hypothesis, gave_up=self._why(outcome))
+            bench.save(Proposal(hypothesis=hypothesis))
             failure = bench.smoke() if rounds_left else None
             if failure is None or failure.label in ("no_edit", "harness_abort"):
                 break

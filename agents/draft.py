@@ -57,6 +57,8 @@ class Draft:
 
     def submit(self) -> str:
         """Smoke-run the checkout. Returns what to tell the model, unless the draft is done."""
+        if self.landed:
+            self.bench.save(self.proposal())
         failure = self.bench.smoke()
         if failure is None or failure.label == "harness_abort":  # no model can mend the harness
             self.done = True

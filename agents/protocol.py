@@ -22,6 +22,8 @@ class Workbench:
     """The legality checks on the checkout as it is now: paths, rules, syntax, duplicates."""
     smoke: Callable[[], Failure | None]
     """`check`, then the task's smoke stage if it has one. It takes a slot."""
+    save: Callable[[Proposal], None]
+    """Keeps the checkout as it is now, so that a run that dies before the proposal is back need not pay again."""
     trial: Callable[[int], Trial | None]
     query: Callable[[str], str]
     """Read-only SQL on a copy of the lineage without sealed scores: the rows or the error, as text."""

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from trialforge.changes import Origin
+from trialforge.lessons import Lessons
 from trialforge.records import (
     Certificate,
     Direction,
@@ -71,6 +72,8 @@ class TaskSet(Record):
     """Of all that must not change under the campaign's scores."""
     forked_from: str | None = None
     """The trial whose code stands in for the recipe on disk."""
+    lessons: tuple[Lessons, ...] = ()
+    """From the campaigns that `learn_from` names, as they stood when this run started."""
 
     @property
     def sign(self) -> int:
@@ -112,6 +115,15 @@ class ModelCalled(Record):
     type: Literal["model_called"] = "model_called"
     trial: int
     call: ModelCall
+
+
+class Drafted(Record):
+    """A whole proposal that still waits for its smoke run. A continued run takes it as it is."""
+
+    type: Literal["drafted"] = "drafted"
+    trial: int
+    proposal: Proposal
+    tree: str
 
 
 class Proposed(Record):
@@ -202,6 +214,7 @@ Event = Annotated[
     | RunEnded
     | TrialStarted
     | ModelCalled
+    | Drafted
     | Proposed
     | Submitted
     | Preflown

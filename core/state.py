@@ -48,6 +48,7 @@ class State:
         self.pending: set[int] = set()
         self.by_specialist: dict[str, list[int]] = defaultdict(list)
         self.by_label: dict[FailureLabel, list[int]] = defaultdict(list)
+        self.drafts: dict[int, events.Drafted] = {}
         self.merged_into: dict[int, int] = {}
         self.side_runs: list[Evaluation] = []
         """Those of certificates, replays and ablations, which are no part of a trial's score."""
@@ -151,7 +152,10 @@ class State:
             case events.ModelCalled():
                 self._spend(cost=event.call.cost_usd or 0)
                 self.unpriced_calls += event.call.cost_usd is None
+            case events.Drafted():
+                self.drafts[event.trial] = event
             case events.Proposed():
+                self.drafts.pop(event.trial, None)
                 self._update(event.trial, proposal=event.proposal, tree=event.tree, failure=event.failure)
             case events.Submitted():
                 self._update(event.trial, **event.model_dump(include={"commit", "diff", "fingerprint"}))
@@ -257,7 +261,9 @@ class State:
 
     def _learn(self, trial: Trial) -> None:
         base = None if trial.base is None else self.trials[trial.base]
-        self.experience = self.experience.after(trial, base, self.sign)
+        self.experience = self.experience.after(
+            trial, base, self.sign, self.task.noise if self.task else None
+        )
 
     def _rank(self, trial: Trial) -> None:
         scores = {number: self.trials[number].score for number in (*self.leaders, trial.number)}

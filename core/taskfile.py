@@ -149,7 +149,8 @@ def _explain(error: ValidationError, path: Path, lines: dict[_Place, int]) -> st
         ):
             continue  # an echo of the problem that lies inside it
         else:
-            text = f"{problem['msg'].replace('Input should', 'should').replace('tuple', 'list')}, not {problem['input']!r:.60}"
+            wanted = problem["msg"].replace("Input should", "should").replace("tuple", "list")
+            text = f"{wanted}, not {problem['input']!r:.60}"
         if place not in suggested:
             problems.setdefault(place, (line, text))
     return "\n".join(

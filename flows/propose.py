@@ -26,6 +26,9 @@ def propose(campaign: Campaign, trial: Trial, cancel: threading.Event) -> None:
     if trial.kind == "merge":
         campaign.ledger.record(patiently(lambda: _merged(campaign, trial), cancel))
         return
+    if draft := campaign.state.drafts.get(trial.number):
+        campaign.ledger.record(events.Proposed(trial=trial.number, proposal=draft.proposal, tree=draft.tree))
+        return
     started = time.monotonic()
     with campaign.checkout(_parent_commit(campaign, trial)) as checkout:
         if member := campaign.team.get(trial.specialist or ""):
@@ -70,6 +73,10 @@ def _ask(
                 preflight(campaign, trial.number, tree, gpus, cancel)
         return state.preflights.get(tree)
 
+    def save(proposal: Proposal) -> None:
+        if isinstance(tree := _snapshot(campaign, trial, checkout, cancel), str):
+            ledger.record(events.Drafted(trial=trial.number, proposal=proposal, tree=tree))
+
     def earlier(number: int) -> Trial | None:
         found = state.trials[number] if 0 <= number < len(state.trials) else None
         return None if found and found.failure and found.failure.label == "harness_abort" else found
@@ -79,6 +86,7 @@ def _ask(
         may_edit=may_edit(campaign.task, member.spec.editable),
         check=check,
         smoke=lambda: check(smoke=True),
+        save=save,
         trial=earlier,
         query=lambda query: patiently(lambda: query_unsealed(ledger.folder, query), cancel),
         record_call=lambda call: ledger.record(events.ModelCalled(trial=trial.number, call=call)),

@@ -45,7 +45,12 @@ class Setting:
         hidden = (self.project / "evaluator", self.project / "answers", self.state, self.home / "missing")
         brief = SimpleNamespace(task=task, trial=7, render=lambda tokens: f"A brief of {tokens} tokens.")
         waiting = iter(failures)
-        bench = SimpleNamespace(checkout=self.checkout, smoke=lambda: next(waiting, None), cancel=self.cancel)
+        bench = SimpleNamespace(
+            checkout=self.checkout,
+            save=lambda proposal: None,
+            smoke=lambda: next(waiting, None),
+            cancel=self.cancel,
+        )
         return CommandSpecialist(spec, hidden).propose(brief, bench)
 
 

@@ -89,8 +89,8 @@ def test_a_specialists_sql_sees_no_sealed_score_and_no_file(home, tmp_path):
     assert column("count(*)", "evaluations", "split = 'test'", order="1") == [2]
 
     folder = CampaignFolder(home, "toy")
-    counts = "select count(*) runs, max(metrics->>'sealed') seen, (select count(*) from certificates) c from evaluations"
-    assert query_unsealed(folder, counts) == "runs,seen,c\n2,0.0,0\n"
+    counts = "select count(*) n, max(metrics->>'sealed') seen, (select count(*) from certificates) c from evaluations"
+    assert query_unsealed(folder, counts) == "n,seen,c\n2,0.0,0\n"
     for query in (
         f"from read_text('{folder.journal}')",
         "from lineage.certificates",

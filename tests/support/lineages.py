@@ -81,6 +81,7 @@ class Story:
 
 def workbench(checkout, check=lambda: None, may_edit=lambda path: True):
     return Workbench(
+        save=lambda proposal: None,
         checkout, may_edit, check, check, lambda _: None, str, print, lambda: True, threading.Event()
     )
 

@@ -35,6 +35,7 @@ class Lab:
         self.train.write_text(SOURCE)
         brief = SimpleNamespace(task=SimpleNamespace(prompts=self.prompts), render=self._render)
         bench = Workbench(
+            save=lambda proposal: None,
             checkout=self.checkout,
             may_edit=lambda path: path.endswith(".py"),
             check=self._check,
