@@ -19,6 +19,7 @@ stages:
     timeout: 20s
     cpus: 1
 limits: {artifact_size: 1MB}
+follow_ups: true
 specialists:
   - name: tuner
     kind: tuner

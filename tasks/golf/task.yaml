@@ -12,19 +12,19 @@ prepare: {command: python prepare.py, inputs: [prepare.py, corpus.py]}
 stages:
   smoke:
     command: python train.py --steps 5
-    timeout: 7s
+    timeout: 12s
     memory: 1GB
     cpus: 1
   run:
     command: python train.py
     data: $PREPARED/train
-    timeout: 7s
+    timeout: 12s
     memory: 1GB
     cpus: 1
   predict:
     command: python predict.py
     data: {dev: $PREPARED/dev/contexts, test: $PREPARED/test/contexts}
-    timeout: 3s
+    timeout: 6s
     memory: 1GB
     cpus: 1
   score:
@@ -34,6 +34,7 @@ stages:
     timeout: 20s
     cpus: 1
 limits: {artifact_size: 192KB, count_code: true}
+follow_ups: true
 specialists:
   - name: tuner
     kind: tuner

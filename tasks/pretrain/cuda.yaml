@@ -33,6 +33,7 @@ stages:
     timeout: 20s
     cpus: 1
 limits: {artifact_size: 64MB}
+follow_ups: true
 specialists:
   - name: tuner
     kind: tuner

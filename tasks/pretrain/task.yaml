@@ -31,6 +31,7 @@ stages:
     timeout: 20s
     cpus: 1
 limits: {artifact_size: 8MB}
+follow_ups: true
 specialists:
   - name: tuner
     kind: tuner

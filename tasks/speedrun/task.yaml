@@ -27,6 +27,7 @@ stages:
     timeout: 20s
     cpus: 1
 limits: {artifact_size: 32KB, count_code: true}  # Little room for trained weights in the source.
+follow_ups: true
 specialists:
   - name: tuner
     kind: tuner

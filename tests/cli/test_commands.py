@@ -138,7 +138,7 @@ def test_sql_and_help_load_nothing_heavy():
     script = """
 import atexit, sys
 from trialforge.cli.main import main
-atexit.register(lambda: print(sorted({"prefect", "pydantic", "scipy", "openai"} & set(sys.modules))))
+atexit.register(lambda: print(sorted({"prefect", "trialforge.records", "scipy", "openai"} & set(sys.modules))))
 main()
 """
     cli("sql", "select 1")

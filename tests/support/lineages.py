@@ -81,8 +81,16 @@ class Story:
 
 def workbench(checkout, check=lambda: None, may_edit=lambda path: True):
     return Workbench(
-        save=lambda proposal: None,
-        checkout, may_edit, check, check, lambda _: None, str, print, lambda: True, threading.Event()
+        checkout,
+        may_edit,
+        check,
+        check,
+        lambda _: None,
+        lambda _: None,
+        str,
+        print,
+        lambda: True,
+        threading.Event(),
     )
 
 
