@@ -10,11 +10,12 @@ from trialforge.agents.excerpt import Excerpt, take_excerpt
 from trialforge.agents.facts import lineage_facts, task_facts
 from trialforge.agents.reading import read_knowledge, read_source, within
 from trialforge.agents.templates import render
+from trialforge.lessons import Lessons
 from trialforge.state import State
 from trialforge.task import Task
 from trialforge.team import SpecialistSpec
 
-_SECTIONS = ("brief_repair", "brief_task", "brief_source", "brief_lineage")
+_SECTIONS = ("brief_repair", "brief_task", "brief_lessons", "brief_source", "brief_lineage")
 _MOST_CHARACTERS_PER_TOKEN = 5
 _TOKEN = re.compile(r" ?[A-Z]?[a-z]{1,5}| ?[A-Z]{1,2}| ?[!-/:-@\[-`{-~]| {1,4}|.", re.DOTALL)
 
@@ -23,7 +24,7 @@ Amounts = dict[str, int]
 _LEAST: Amounts = {
     **{"goal": 100, "words": 60, "failures": 1, "names": 1},
     **dict.fromkeys(("rules", "stages", "notes", "knowledge", "source", "diff", "log"), 0),
-    **dict.fromkeys(("keeps", "leaders", "own", "running", "recent", "causes", "findings"), 0),
+    **dict.fromkeys(("keeps", "leaders", "own", "running", "recent", "causes", "findings", "lessons"), 0),
 }
 
 
@@ -35,6 +36,7 @@ class Brief:
     seed: int
     noise: float | None = None
     excerpt: Excerpt = field(default_factory=Excerpt)
+    lessons: tuple[Lessons, ...] = ()
 
     def render(self, tokens: int, source: Path | None = None) -> str:
         """The brief as text, in at most `tokens`, with the editable files under `source` if given."""
@@ -45,6 +47,7 @@ class Brief:
             **task_facts(self.task, self.specialist),
             **lineage_facts(self.excerpt, self.task, self.noise),
             "trial": self.trial,
+            "lessons": self.lessons,
         }
 
         def write(show: Amounts) -> str:
@@ -73,7 +76,8 @@ def build_brief(
     team = [specialist] if specialist.kind == "tuner" else task.specialists
     tuners = [member.name for member in team if member.kind == "tuner"] if team else ["tuner"]
     excerpt = take_excerpt(state, specialist.name, tuners, trial)
-    return Brief(task, specialist, trial, state.seed * 1_000_003 + trial, noise, excerpt)
+    lessons = state.task.lessons if state.task else ()
+    return Brief(task, specialist, trial, state.seed * 1_000_003 + trial, noise, excerpt, lessons)
 
 
 def estimate_tokens(text: str) -> int:
@@ -93,10 +97,10 @@ def _additions(tokens: int) -> list[Amounts]:
         {"own": 3, "keeps": 3, "running": 3},
         {"stages": 1},
         {"names": 20, "goal": min(tokens, 20_000)},
-        {"causes": 3, "words": 240, "knowledge": tokens // 4},
+        {"causes": 3, "words": 240, "knowledge": tokens // 4, "lessons": 3},
         {"source": tokens * 3 // 2},
         {"notes": 20, "recent": 6, "leaders": 3, "findings": 3, "keeps": 8, "running": 12},
-        {"knowledge": tokens * 3 // 4, "causes": 20, "names": 60},
+        {"knowledge": tokens * 3 // 4, "causes": 20, "names": 60, "lessons": 10},
         {"source": tokens * 2, "diff": min(tokens // 2, 12_000), "log": min(tokens // 4, 4000)},
         {"own": 8, "recent": 15, "findings": 6, "failures": 5, "words": 400},
         {"source": tokens * _MOST_CHARACTERS_PER_TOKEN},

@@ -200,6 +200,8 @@ class Task(Section):
     """Whether a crash or a near miss goes back to its specialist as a trial that builds on the failed code."""
     knowledge: OneOrMore[ExistingPath] = ()
     """Text files that every brief includes."""
+    learn_from: OneOrMore[Name] = Field(default=(), max_length=10)
+    """Earlier or imported campaigns whose keeps and commonest failures every brief includes."""
     prompts: ExistingPath | None = None
     """A folder of Jinja files that replace the built-in ones of the same name."""
     prepare: Prepare | None = None

@@ -23,8 +23,10 @@ from trialforge.flows.campaign import Campaign, halting_on_signals
 from trialforge.flows.inbox import PERSON, drop_stale_stops
 from trialforge.flows.slots import plan_slots
 from trialforge.flows.team import form_team, lineup
+from trialforge.lessons import Lessons
 from trialforge.lineage.home import CampaignFolder
 from trialforge.lineage.ledger import Ledger
+from trialforge.lineage.lessons import lessons_for
 from trialforge.lineage.publish import publishing
 from trialforge.lineage.repository import Repository
 from trialforge.lineage.retention import PrunedStore
@@ -50,6 +52,7 @@ def open_campaign(taskfile: TaskFile, options: RunOptions, *, searching: bool = 
     slots = plan_slots(task, options.slots, options.gpus)
     check_prompts(task.prompts)
     read_knowledge(task)  # refuses an unreadable file now, not at the first proposal
+    lessons = lessons_for(folder, task.learn_from if searching else ())
     with ExitStack() as stack:
         ledger = stack.enter_context(publishing(folder))
         state = ledger.state
@@ -91,7 +94,7 @@ def open_campaign(taskfile: TaskFile, options: RunOptions, *, searching: bool = 
         stack.enter_context(_ending_the_run(campaign, searching=searching))
         if fresh:  # before the task is set, so that no crash can leave old scores under a new task
             start_baseline(campaign)
-        if searching and (described := _described(taskfile, found, state.task)) != state.task:
+        if searching and (described := _described(taskfile, found, state.task, lessons)) != state.task:
             ledger.record(described)
         yield campaign
 
@@ -118,7 +121,9 @@ def _open_sandbox(
     return sandbox
 
 
-def _described(taskfile: TaskFile, digests: dict[str, str], known: events.TaskSet | None) -> events.TaskSet:
+def _described(
+    taskfile: TaskFile, digests: dict[str, str], known: events.TaskSet | None, lessons: tuple[Lessons, ...]
+) -> events.TaskSet:
     task = taskfile.task
     return events.TaskSet(
         name=task.name,
@@ -130,6 +135,7 @@ def _described(taskfile: TaskFile, digests: dict[str, str], known: events.TaskSe
         noise=task.noise,
         digests=digests,
         forked_from=known.forked_from if known else None,
+        lessons=lessons,
     )
 
 

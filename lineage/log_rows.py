@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import get_args
@@ -64,17 +65,25 @@ def read_rows(table: Table, notices: list[str]) -> list[LogRow]:
         if at is None and cells.get("timestamp"):
             notices.append(f"line {line}: its time is left out, since it is not like 2026-04-28T06:21:17Z")
         rows.append(LogRow(line, number, status, hypothesis, numbers, expected, at, cells))
+    for name in measured:
+        unread = (row for row in rows if row.status and name not in row.numbers)
+        if row := next((row for row in unread if _NUMBER.match(row.cells.get(name, ""))), None):
+            notices.append(
+                f"line {row.line}: cells of {name} that are no plain number, like this, are left out"
+            )
     if len({row.id for row in rows} - {None}) == len(rows):
         rows.sort(key=lambda row: row.id or 0)
     return rows
 
 
 def read_id(text: str) -> int | None:
-    return int(match[1]) if (match := _ID.fullmatch(text)) else None
+    return int(match[1]) if (match := _ID.fullmatch(_bare(text))) else None
 
 
 def _bare(text: str) -> str:
-    return re.sub(r"[\s'\u2019]", "", text).replace("\u2212", "-") if len(text) <= _LONGEST_NUMBER else ""
+    if len(text) > _LONGEST_NUMBER:
+        return ""
+    return re.sub(r"[\s'\u2019]", "", unicodedata.normalize("NFKC", text)).replace("\u2212", "-")
 
 
 def _number(text: str, mark: str) -> float | None:

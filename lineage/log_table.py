@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -28,7 +29,7 @@ class Table:
 
 
 def column_name(heading: str) -> str:
-    return re.sub(r"[\s-]+", "_", heading.strip(" \t\xa0\ufeff#\"'").lower())
+    return re.sub(r"[\s-]+", "_", unicodedata.normalize("NFKC", heading).strip(" \t\ufeff#.\"'").lower())
 
 
 def read_table(path: Path) -> Table:
