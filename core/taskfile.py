@@ -2,6 +2,7 @@
 
 import difflib
 import hashlib
+import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -83,9 +84,8 @@ def _find(reference: str | Path) -> tuple[Path, str]:
 
 
 def _parse(path: Path) -> tuple[dict[str, Any], dict[_Place, int]]:
-    loader = None
     try:
-        loader = yaml.SafeLoader(read_text(path, LARGEST_TASK_FILE))
+        loader = yaml.SafeLoader(_unpasted(read_text(path, LARGEST_TASK_FILE)))
         root = loader.get_single_node()
         if not isinstance(root, yaml.MappingNode):
             raise BadInput(f"{path}, line 1: a task file is a list of keys, starting with `name: ...`")
@@ -100,6 +100,12 @@ def _parse(path: Path) -> tuple[dict[str, Any], dict[_Place, int]]:
         ) from error
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise BadInput(f"{path} is not a YAML file ({error}); save it as plain UTF-8 text") from error
+
+
+def _unpasted(text: str) -> str:
+    """Undo what copying from a web page or a chat adds: a code fence, and no-break spaces in the layout."""
+    text = re.sub(r"(?m)^```(ya?ml)?[ \t]*(?=\r?$)", "", text)
+    return re.sub(r"(?m)(^[ -]*|[:,] *)\xa0[ \xa0]*", lambda run: run[0].replace("\xa0", " "), text)
 
 
 def _note_lines(node: yaml.Node, place: _Place, lines: dict[_Place, int], path: Path) -> None:
@@ -135,7 +141,8 @@ def _explain(error: ValidationError, path: Path, lines: dict[_Place, int]) -> st
                 f"did you mean `{nearest[0]}`?" if nearest else f"use {', '.join(known)}"
             )
         elif kind == "missing":
-            place, text = (*place, problem["loc"][-1]), "this key is required; add it"
+            place = (*_written_place(problem["loc"][:-1], lines), problem["loc"][-1])
+            text = "this key is required; give it a value"
         elif kind in ("union_tag_invalid", "union_tag_not_found"):
             text = "give it a `kind`: llm, tuner or command"
         elif kind == "value_error":

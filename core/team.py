@@ -1,10 +1,10 @@
 """The `specialists` key of the task file."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
-from trialforge.fields import Duration, Name, OneOrMore, Section, Text, VariableName
+from trialforge.fields import Duration, Name, OneOrMore, Section, Text, VariableName, lower_case
 
 
 class _Specialist(Section):
@@ -99,7 +99,18 @@ class CommandSpec(_Specialist):
     """Time for one proposal."""
 
 
-SpecialistSpec = Annotated[LlmSpec | TunerSpec | CommandSpec, Field(discriminator="kind")]
+def _kind_in_any_case(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    return dict(
+        ("kind", lower_case(item)) if lower_case(key) == "kind" else (key, item)
+        for key, item in value.items()
+    )
+
+
+SpecialistSpec = Annotated[
+    LlmSpec | TunerSpec | CommandSpec, Field(discriminator="kind"), BeforeValidator(_kind_in_any_case)
+]
 
 DEFAULT_MODEL_TEAM = tuple(
     LlmSpec(name=name, kind="llm", focus=focus)

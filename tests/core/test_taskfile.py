@@ -46,6 +46,7 @@ def test_the_required_keys_are_enough_and_paths_follow_the_file(load, tmp_path):
     [
         (MINIMAL.replace("\n", "\r\n"), "utf-8-sig"),
         (MINIMAL, "utf-16"),
+        ("```yaml\n" + MINIMAL.replace(": ", ":\xa0").replace("  ", "\xa0\xa0") + "```\n", "utf-8"),
         (f"# A title\n\n---\n{MINIMAL}\nbudget:\n  # trials: 5\n", "utf-8"),
         (MINIMAL.replace("minimize", "Minimize"), "utf-8"),
         (MINIMAL.replace("goal:", "Goal:").replace("command:", "COMMAND:"), "utf-8"),
