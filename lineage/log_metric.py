@@ -17,15 +17,16 @@ def find_metric(
     columns = _candidates(table, rows, metric)
     directions = (direction,) if direction else get_args(Direction)
     fits = {(column, way): _fit(rows, column, way) for column in columns for way in directions}
-    best = max(fits, key=fits.__getitem__)
-    rivals = [choice for choice, fit in fits.items() if fit > fits[best] - _CLEAR_LEAD]
-    if len(names := dict.fromkeys(column for column, _ in rivals)) > 1 or (
-        len(columns) > 1 and fits[best] <= 0
-    ):
+    top = max(fits.values())
+    rivals = [choice for choice, fit in fits.items() if fit > top - _CLEAR_LEAD]
+    # The paper's baseline has its score and no other number.
+    first = next((row.numbers for row in rows if row.status == "baseline"), {})
+    rivals = [choice for choice in rivals if choice[0] in first] or rivals
+    if len(names := dict.fromkeys(column for column, _ in rivals)) > 1:
         raise BadInput(
-            f"{table.path}: its keeps do not show which of {', '.join(names if len(names) > 1 else columns)} "
-            "is the metric; give --metric COLUMN"
+            f"{table.path}: its keeps do not show which of {', '.join(names)} is the metric; give --metric COLUMN"
         )
+    best = rivals[0]
     if len(rivals) > 1:
         raise BadInput(
             f"{table.path}: its keeps do not show whether a lower or a higher {best[0]} is better; "
@@ -48,9 +49,7 @@ def _candidates(table: Table, rows: list[LogRow], metric: str | None) -> list[st
         wanted = f"named {metric}" if metric else "that could be the metric"
         cure = f"give --metric one of {', '.join(columns)}" if columns else "write its scores like 0.9979"
         raise BadInput(f"{table.path} has no column of numbers {wanted}; {cure}")
-    # The paper's baseline has its score and no other number.
-    first = next((row.numbers for row in scored if row.status == "baseline"), {})
-    return [name for name in columns if name in first] or columns
+    return columns
 
 
 def _fit(rows: list[LogRow], column: str, direction: Direction) -> float:

@@ -1,6 +1,5 @@
 """What each row of a log says: the paper's results.tsv, or the autoresearch one."""
 
-import math
 import re
 import unicodedata
 from dataclasses import dataclass
@@ -27,6 +26,7 @@ _COMMIT = re.compile(r"[0-9a-fA-F]{6,64}\b")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE)
 _GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+(?:[^\d{mark}]\d+)?") for mark in ".,"}
 _LONGEST_NUMBER = 40
+_LARGEST_NUMBER = 1e150  # so that differences and squares stay finite
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ def _number(text: str, mark: str) -> float | None:
     if _GROUPED[grouping].fullmatch(text):
         text = text.replace(grouping, "")
     text = text.replace(mark, ".")
-    return float(text) if _NUMBER.fullmatch(text) and math.isfinite(float(text)) else None
+    return float(text) if _NUMBER.fullmatch(text) and abs(float(text)) < _LARGEST_NUMBER else None
 
 
 def _decimal_mark(table: Table) -> str:

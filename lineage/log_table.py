@@ -15,8 +15,10 @@ from trialforge.files import read_text
 LARGEST_LOG = 50 * 10**6
 MOST_ROWS = 50_000
 MOST_COLUMNS = 200
+MOST_LINES = 200_000
+LONGEST_LINE = 100_000
 _LINES_BEFORE_THE_HEADER = 50
-_LINES_PER_ROW = 200
+_LINES_PER_ROW = 50
 TEXT_COLUMNS = ("hypothesis", "description")
 
 
@@ -33,7 +35,7 @@ def column_name(heading: str) -> str:
 
 
 def read_table(path: Path) -> Table:
-    lines = io.StringIO(read_text(path, LARGEST_LOG), newline=None).readlines()
+    lines = _lines(path)
     start, delimiter, columns = _header(path, lines)
     rows = []
     for line, cells in _records(lines, start + 1, delimiter, columns):
@@ -47,6 +49,18 @@ def read_table(path: Path) -> Table:
         if len(rows) > MOST_ROWS:
             raise BadInput(f"{path} has more than the limit of {MOST_ROWS:,} rows; import a part of it")
     return Table(path, columns, rows)
+
+
+def _lines(path: Path) -> list[str]:
+    lines = list(islice(io.StringIO(read_text(path, LARGEST_LOG), newline=None), MOST_LINES + 1))
+    if len(lines) > MOST_LINES:
+        raise BadInput(f"{path} has more than the limit of {MOST_LINES:,} lines; import a part of it")
+    for number, line in enumerate(lines, start=1):
+        if len(line) > LONGEST_LINE:
+            raise BadInput(
+                f"{path}, line {number}: it is over the limit of {LONGEST_LINE:,} characters; shorten it"
+            )
+    return lines
 
 
 def _header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:

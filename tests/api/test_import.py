@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.logs import AUTORESEARCH, PAPER
-from tests.support.toy import cli, cli_json
+from tests.support.toy import cli
 from trialforge import api, events
 from trialforge.errors import BadInput
 from trialforge.lineage import batch, log_import, log_table
@@ -71,7 +71,7 @@ def test_the_commands_work_on_an_imported_log_and_invent_nothing(tmp_path):
     assert "0.8375 (self-reported), trial 4" in printed
     assert api.status("old").state == "imported"
     assert api.verify("old").lines > 5
-    blocked = cli_json("show", "old", 2)
+    blocked = api.show("old", 2)
     facts = [blocked[name] for name in ("hypothesis", "parent", "base", "score", "failure_label")]
     assert facts == ['a "warm" start', 0, 1, None, "size_blocked"]
     [run] = api.query("from evaluations where trial = 2")
@@ -241,6 +241,7 @@ def test_an_unclear_metric_is_asked_for(load, home, text, problem, cure):
         (AUTORESEARCH.replace("memory_gb", "val_bpb"), {}, "two columns"),
         ("commit;ms;status;description\na;1,234;keep;first", {}, "line 2: 1,234 may have a decimal comma"),
         (HEADER + ROWS[0] * 11, {}, "limit of 10 rows"),
+        pytest.param(AUTORESEARCH + "x" * 100_001, {}, "line 7: it is over the limit", id="long line"),
     ],
 )
 def test_what_cannot_be_read_is_refused_with_the_cure(load, monkeypatch, text, options, problem):
