@@ -31,18 +31,18 @@ deployments:
     entrypoint: trialforge.flows.deployed.campaign
     work_pool: *pool
     parameters: *campaign
-    schedules: []
+    schedules: null
 
   - name: single-trial
     entrypoint: trialforge.flows.deployed.trial
     work_pool: *pool
     parameters:
       home: "{{ here.home }}"
-    schedules: []
+    schedules: null
 
   - name: certificate
     entrypoint: trialforge.flows.deployed.certificate
     work_pool: *pool
     parameters:
       home: "{{ here.home }}"
-    schedules: []
+    schedules: null

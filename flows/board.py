@@ -26,11 +26,11 @@ from trialforge.flows.run_log import keep_secret
 from trialforge.flows.workers import POLL_SECONDS
 
 log = logging.getLogger(__name__)
-SERVER_FAULTS = (httpx.HTTPError, PrefectException)
 TICK_SECONDS = 2
 TICKS_PER_REDRAW = 3
+MISSES_WORTH_A_WORD = 3
 LAST_DRAW_SECONDS = 30
-LAST_DRAW_SECONDS_ON_A_STOP = 2
+LAST_DRAW_SECONDS_ON_A_STOP = 1.5
 
 
 class _Board:
@@ -40,6 +40,7 @@ class _Board:
         self._drawn_head: int | None = None
         self._context = contextvars.copy_context()
         self._closing = threading.Event()
+        self._given_up = False
         self._thread = threading.Thread(target=self._context.copy().run, args=(self._keep_up,), daemon=True)
         self._thread.start()
 
@@ -54,25 +55,27 @@ class _Board:
             LAST_DRAW_SECONDS_ON_A_STOP if self._campaign.halted else LAST_DRAW_SECONDS
         ):
             self._thread.join(POLL_SECONDS)
+        self._given_up = True
 
     def _keep_up(self) -> None:
-        ticks, away, last = 0, False, False
+        ticks = misses = 0
         # The next tick is the retry.
         with temporary_settings({PREFECT_CLIENT_MAX_RETRIES: 0}), get_client(sync_client=True) as client:
             artifacts = Artifacts(client, self._campaign.state.name)
-            while not last:
+            while not self._given_up:
                 last = self._closing.is_set()
                 try:
-                    if last or ticks % TICKS_PER_REDRAW == 0:
-                        self._draw(artifacts)
                     if not last:
                         self._heed_cancel(client)
-                    away = False
-                except (*SERVER_FAULTS, HarnessFault, OSError) as error:
-                    if not away:
-                        log.warning("Prefect's UI cannot be updated (%s). The campaign goes on.", error)
-                    away = True
-                ticks += 1
+                    if last or ticks % TICKS_PER_REDRAW == 0:
+                        self._draw(artifacts)
+                    if last:
+                        return
+                    ticks, misses = ticks + 1, 0
+                except (httpx.HTTPError, PrefectException, HarnessFault, OSError) as error:
+                    if (misses := misses + 1) == MISSES_WORTH_A_WORD:
+                        log.warning("Prefect's UI cannot be updated (%s). The campaign loses nothing.", error)
+                    time.sleep(POLL_SECONDS * min(misses, 10))
                 self._closing.wait(TICK_SECONDS)
 
     def _heed_cancel(self, client: SyncPrefectClient) -> None:

@@ -14,7 +14,7 @@ import threading
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, Self
+from typing import IO, Any, Self
 
 from trialforge.errors import HarnessFault
 from trialforge.lineage.locks import holding
@@ -78,7 +78,7 @@ def _serve(descriptor: int) -> None:
     announcements = os.dup(1)
     os.dup2(2, 1)
     migrating = threading.Lock()
-    running: list[uvicorn.Server] = []
+    running: list[Any] = []  # uvicorn is imported only once the parent is watched
 
     def end_with_parent() -> None:
         os.read(0, 1)

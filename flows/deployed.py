@@ -6,6 +6,7 @@ from functools import wraps
 from typing import ParamSpec
 
 from prefect import State, flow
+from prefect.exceptions import CancelledRun, FailedRun
 from prefect.runtime import flow_run
 from prefect.states import Completed, Failed
 
@@ -29,12 +30,18 @@ log = logging.getLogger(__name__)
 _Form = ParamSpec("_Form")
 
 
+def _is_news(record: logging.LogRecord) -> bool:
+    """Prefect raises a Failed or Cancelled state that a flow returns, and logs that with a traceback."""
+    return not (record.exc_info and isinstance(record.exc_info[1], FailedRun | CancelledRun))
+
+
 def _plainly(body: Callable[_Form, State[None]]) -> Callable[_Form, State[None]]:
     """An error ends the run with its message, and with a traceback only if it is a bug."""
 
     @wraps(body)
     def guarded(*arguments: _Form.args, **form: _Form.kwargs) -> State[None]:
         logging.getLogger("trialforge").propagate = False  # the root handler would print keys
+        logging.getLogger("prefect.flow_runs").addFilter(_is_news)
         with logging_to_flow_run():
             try:
                 return body(*arguments, **form)

@@ -56,8 +56,8 @@ def deployments(here: dict[str, Any], defaults: dict[str, Any]) -> list[RunnerDe
         )
         for flow, name, schedules in (
             (deployed.campaign, "nightly", [nightly]),
-            (deployed.campaign, "manual", []),
-            (deployed.trial, "single-trial", []),
-            (deployed.certificate, "certificate", []),
+            (deployed.campaign, "manual", None),
+            (deployed.trial, "single-trial", None),
+            (deployed.certificate, "certificate", None),
         )
     ]

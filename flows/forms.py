@@ -16,9 +16,9 @@ def _field(title: str, default: object, description: str) -> Any:
     return Field(default=default, description=description, json_schema_extra={"title": title})
 
 
-TASK = _field("Task", "", "A bundled task's name, or the absolute path of a task.yaml or its folder.")
+TASK = _field("Task", ..., "A bundled task's name, or the absolute path of a task.yaml or its folder.")
 NEW_CAMPAIGN = _field("Campaign", "", "One that exists goes on where it stopped. Default: the task's name.")
-CAMPAIGN = _field("Campaign", "", "The name of a campaign that exists.")
+CAMPAIGN = _field("Campaign", ..., "The name of a campaign that exists.")
 TRIALS = _field("Trials", None, "This run's new proposals. Default: the task's budget.")
 TIME = _field("Time", "", "This run's wall time: 90s, 5m, 8h. Default: the task's budget.")
 MODEL = _field("Model", "", "For the llm specialists, at the worker's OPENAI_BASE_URL. Default: none.")
@@ -30,8 +30,8 @@ APPROVE = _field("Ask before publishing", False, "Pause for a person's yes befor
 APPROVAL_TIME = _field("Time to answer", "12h", "With no answer by then, nothing is published.")
 EXPORT = _field("Export folder", "", "An absolute path. Each published head becomes a git repository in it.")
 HOME = _field("State folder", "", "The absolute path of the folder that holds the campaigns.")
-HYPOTHESIS = _field("Hypothesis", "", "What you expect the edit to do, and why.")
-DIFF = _field("Diff", "", "A unified diff against the head, as `git diff` prints it.")
+HYPOTHESIS = _field("Hypothesis", ..., "What you expect the edit to do, and why.")
+DIFF = _field("Diff", ..., "A unified diff against the head, as `git diff` prints it.")
 
 
 def absolute(given: str, what: str) -> Path:

@@ -30,7 +30,7 @@ from trialforge.flows.workers import POLL_SECONDS
 log = logging.getLogger(__name__)
 PATIENCE = 90
 """For the server to take the end of a run. Prefect's client retries for about a minute."""
-PATIENCE_ON_A_STOP = 4
+PATIENCE_ON_A_STOP = 3
 QUIET_SECONDS = 5
 
 

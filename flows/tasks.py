@@ -1,5 +1,6 @@
 """Runs a campaign's steps as Prefect tasks: each trial is a chain of propose, submit and evaluate."""
 
+import logging
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, cast
@@ -38,10 +39,16 @@ _TASKS = {
 }
 
 
+def _is_news(record: logging.LogRecord) -> bool:
+    """Three such lines for each trial would bury the one that says how it went."""
+    return getattr(record, "task_name", None) not in _TASKS or record.msg != "Finished in state Completed()"
+
+
 class AsPrefectTasks:
     """A `Launch` for use inside a flow. Prefect shows each step, and has no say in its outcome."""
 
     def __init__(self) -> None:
+        logging.getLogger("prefect.task_runs").addFilter(_is_news)
         self.launched = 0
         self._latest: dict[int, PrefectFuture[Any]] = {}
 
