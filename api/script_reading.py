@@ -76,7 +76,7 @@ def is_causal_language_model(source: str) -> bool:
 
 def printed_metric(source: str) -> PrintedMetric | None:
     """The likeliest: one about held-out data, then the one that is printed last."""
-    found = []
+    found: list[tuple[tuple[int, ...], PrintedMetric]] = []
     for call in _calls(source):
         if _name(call.func) not in ("print", "print0", "info", "write"):
             continue

@@ -17,6 +17,7 @@ _DEEPEST = 4
 _LARGEST_SCRIPT = 500_000
 _NOT_TRAINING = re.compile(r"(^|/)(tests?/|test_|conftest|setup\.py|__init__|prepare|predict|score)")
 _TRAINS = re.compile(r"\.backward\(|\.fit\(|\.train\(|value_and_grad")
+_SAVES = re.compile(r"\b(torch\.save|joblib\.dump|pickle\.dump|save_pretrained)\(")
 _RESULTS = re.compile(r"(?i)(out|outputs?|runs?|logs?|results?|checkpoints?|ckpts?|wandb|mlruns)([-_].*)?")
 _DATA = re.compile(
     r"(?i).*(data|corpus).*|.*\.(csv|tsv|jsonl|np[yz]|bin|parquet|arrow|h5|gz|zip|safetensors)"
@@ -41,12 +42,15 @@ class Survey:
     def inputs(self) -> list[str]:
         """What the code names, and would miss in a copy of the recipe."""
         code = self.code
-        return [
-            path
-            for path in sorted([*self.bulky, *self.ignored])
-            if not _RESULTS.fullmatch(name := Path(path).name)
-            and (re.search(rf"""["'/]{re.escape(name)}["'/]""", code) or re.search(r"(?i)data", name))
-        ]
+
+        def is_read(name: str) -> bool:
+            naming = re.compile(rf"""["'/]{re.escape(name)}["'/]""")
+            lines = [line for line in code.splitlines() if naming.search(line)] if name in code else []
+            if _RESULTS.fullmatch(name) or any(map(_SAVES.search, lines)):
+                return False
+            return bool(lines or re.search("(?i)data|corpus", name))
+
+        return [path for path in sorted([*self.bulky, *self.ignored]) if is_read(Path(path).name)]
 
     def training_script(self) -> str | None:
         def likelihood(path: str) -> tuple[int, int]:
@@ -83,6 +87,11 @@ def _look(root: Path, folder: str, ignores: Ignores, found: Survey) -> None:
                 _look(root, f"{path}/", ignores, found)
         elif _is_bulky(entry):
             found.bulky.append(path)
+        elif any(
+            _DATA.fullmatch(file.name) and ignores.names(file.relative_to(root).as_posix())
+            for file in _files(entry)
+        ):
+            found.ignored.append(path)
 
 
 def _files(path: Path) -> Iterator[Path]:

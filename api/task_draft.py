@@ -30,6 +30,7 @@ class Draft:
     links: list[str] = field(default_factory=list)
     """Commands that put each mount where the script looks for it."""
     mounts: list[str] = field(default_factory=list)
+    missing_mount: str | None = None
     ignore: list[str] = field(default_factory=list)
     env: dict[str, str] = field(default_factory=dict)
     guesses: list[str] = field(default_factory=list)
@@ -112,14 +113,20 @@ def _find_data(draft: Draft, root: Path, found: Survey) -> None:
             draft.ignore.append("/" + re.sub(r"([][*?\\ ])", r"\\\1", path))
             draft.guesses.append(f"{path} is large and seems to be no input, so trials do not get it.")
     for cache in named_caches(found.code):
-        if cache.is_dir() or (draft.autoresearch and cache.name == "autoresearch"):
-            draft.mounts.append(f"~/.cache/{cache.name}")
-            draft.links.append(f"mkdir -p ~/.cache && ln -s {shlex.quote(str(cache))} ~/.cache/")
+        mount = f"~/.cache/{cache.name}"
+        if cache.is_dir():
+            draft.mounts.append(mount)
             draft.guesses.append(
                 f"{cache} is mounted read-only, and linked into each stage's own home folder."
             )
-        if draft.autoresearch and not cache.is_dir():
-            draft.steps.append(f"{cache} does not exist yet: run prepare.py once, which fills it.")
+        elif draft.autoresearch and cache.name == "autoresearch":
+            draft.missing_mount = mount
+            draft.steps.append(
+                f"Run prepare.py once to fill {cache}, then switch on its line under `mounts`."
+            )
+        else:
+            continue
+        draft.links.append(f"mkdir -p ~/.cache && ln -s {shlex.quote(str(cache))} ~/.cache/")
     for cache, variables in model_caches(found.sources):
         draft.mounts.append(str(cache))
         draft.env |= variables

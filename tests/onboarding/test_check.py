@@ -61,10 +61,10 @@ def test_the_real_state_folder_is_hidden_from_the_stages(tmp_path, bubblewrap):
 
 def test_a_recipe_that_needs_cuda_fails_with_status_1(tmp_path):
     task = toy_task(tmp_path, [])
-    append(tmp_path / "recipe/train.py", "[].cuda()\n")
+    append(tmp_path / "recipe/train.py", "DEVICE = 'cuda'\nraise SystemExit('no driver')\n")
     done = cli("check", task, "--sandbox", "process", status=1)
     assert "not ready" in done.stdout
-    assert "train.py asks for CUDA" in done.stderr and "AttributeError" in done.stderr
+    assert "train.py asks for CUDA" in done.stderr and "no driver" in done.stderr
 
 
 def test_a_fallback_to_the_cpu_is_only_a_warning(tmp_path):

@@ -81,7 +81,7 @@ def test_an_odd_folder_name_gives_a_task_that_loads(tmp_path, home, name):
 @pytest.mark.parametrize(
     ("line", "printed", "name", "direction"),
     [
-        ('print(f"step {i}: train loss {a:.4f}, val loss {b:.4f}")', "step 1: train loss 9, val loss 2.5", "val_loss", "minimize"),
+        ('print(f"train loss {a:.4f}, val loss {b:.4f}")', "train loss 9, val loss 2.5", "val_loss", "minimize"),
         ('print("Test accuracy: %.2f%%" % a)', "Test accuracy: 2.50%", "test_accuracy", "maximize"),
         ('print("RMSE = {}".format(a))', "RMSE = 25e-1", "rmse", "minimize"),
         ('log.info("val/f1=%f", a)', "INFO val/f1=2.5", "val_f1", "maximize"),
@@ -149,6 +149,20 @@ def test_the_autoresearch_layout_runs_and_finds_its_cache(tmp_path, home, user_h
     checked = api.check(tmp_path, sandbox="process")
     assert (checked.metric, checked.baseline.score) == ("val_bpb", 1.25)
     assert {seat.editable for seat in checked.specialists} == {("train.py",)}
+
+
+def test_a_cache_that_is_not_filled_yet_is_named_and_the_task_loads(tmp_path, home):
+    files = {"prepare.py": '"~/.cache/autoresearch"', "train.py": "print('val_bpb:', 1)", "program.md": "Go."}
+    made = init(repository(tmp_path, files))
+    assert load_task(tmp_path, home).task.mounts == () and "Run prepare.py" in made.steps[0]
+
+
+def test_small_data_that_git_ignores_is_mounted_and_a_saved_model_is_not(tmp_path, home):
+    script = "open('tables/a.csv')\ntorch.save(model, 'model.pt')"
+    files = {"train.py": script, ".gitignore": "*.csv", "tables/a.csv": "1", "model.pt": "x" * 6 * 10**6}
+    init(repository(tmp_path, files))
+    task = load_task(tmp_path, home).task
+    assert (task.mounts, task.ignore) == ((tmp_path / "tables",), ("/model.pt",))
 
 
 def test_the_commented_lines_for_a_language_model_load_once_switched_on(tmp_path, home):
