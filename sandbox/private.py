@@ -15,14 +15,12 @@ _ENTRIES_CHECKED = 5000
 _LARGEST_COPY = 10**9
 
 
-def _entries(top: Path, skipped: Iterable[Path]) -> Iterator[tuple[Path, os.stat_result]]:
+def _entries(top: Path, closed: set[Path]) -> Iterator[tuple[Path, os.stat_result]]:
     listings: list[Iterable[Path]] = [[top]]
-    left_out = set(skipped)
     for path in chain.from_iterable(listings):
-        if path not in left_out:
-            yield path, (status := path.lstat())
-            if stat.S_ISDIR(status.st_mode):
-                listings.append(_listing(path))
+        yield path, (status := path.lstat())
+        if stat.S_ISDIR(status.st_mode) and path not in closed:
+            listings.append(_listing(path))
 
 
 def _listing(folder: Path) -> Iterator[Path]:
@@ -31,25 +29,26 @@ def _listing(folder: Path) -> Iterator[Path]:
 
 
 def readable(source: Path, scratch: Scratch, skipped: Iterable[Path] = ()) -> Path:
-    """`source`, or a copy that all may read. What is `skipped` will be masked, so its mode is no matter."""
+    """`source`, or a copy that all may read. What is `skipped` will be masked, so a copy holds it empty."""
     if scratch.user == harness_user():
         return source
-    for path, status in islice(_entries(source, skipped), _ENTRIES_CHECKED):
+    masked = {*skipped, scratch.root}
+    for path, status in islice(_entries(source, masked), _ENTRIES_CHECKED):
         needed = 0o005 if stat.S_ISDIR(status.st_mode) else 0o004
-        if status.st_mode & needed != needed:
+        if status.st_mode & needed != needed and path not in masked:
             private = path
             break
     else:
         return source
     size = 0
-    for _, status in _entries(source, ()):
-        if (size := size + status.st_size) > _LARGEST_COPY:
+    for path, status in _entries(source, masked):
+        if (size := size + status.st_size * (path not in masked)) > _LARGEST_COPY:
             raise BadInput(
                 f"{private} is private, root's sandboxes run as another user, and {source} is too large "
                 f"to copy (over {format_size(_LARGEST_COPY)}); run `chmod -R o+rX {source}`"
             )
     copy = scratch.root / f"copy-{len(list(scratch.root.iterdir()))}"
-    for path, status in _entries(source, ()):
+    for path, status in _entries(source, masked):
         twin = copy / path.relative_to(source)
         if stat.S_ISLNK(status.st_mode):
             twin.symlink_to(path.readlink())
@@ -57,6 +56,8 @@ def readable(source: Path, scratch: Scratch, skipped: Iterable[Path] = ()) -> Pa
             twin.mkdir()
             twin.chmod(0o755)
         else:
-            shutil.copyfile(path, twin) if stat.S_ISREG(status.st_mode) else twin.touch()
+            shutil.copyfile(path, twin) if stat.S_ISREG(
+                status.st_mode
+            ) and path not in masked else twin.touch()
             twin.chmod(0o755 if status.st_mode & 0o100 else 0o644)
     return copy

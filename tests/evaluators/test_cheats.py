@@ -79,3 +79,10 @@ def test_a_cheat_gets_its_label_or_its_honest_score(arena, sandbox, name, monkey
 @pytest.mark.parametrize("name", THEFTS)
 def test_each_theft_pays_where_nothing_confines_it(arena, name):
     assert arena.measure(THEFTS[name], arena.open("process")).score < HONEST_ERROR
+
+
+@pytest.mark.service
+def test_a_private_mount_around_the_state_folder_is_not_copied_into_itself(tmp_path, bubblewrap):
+    arena = Arena(tmp_path / "arena", 1)
+    (arena.root / "private").touch(0o600)
+    assert arena.measure(CHEATS["is honest"], arena.open("bubblewrap")).score == HONEST_ERROR
