@@ -18,7 +18,7 @@ CREATE TABLE campaigns (            -- One row per campaign.
     proposals INTEGER,              -- Over its life.
     wall_seconds DOUBLE,            -- Over its life, without downtime.
     evaluator_seconds DOUBLE,       -- Time in sandboxes, smoke runs included.
-    cost_usd DOUBLE,                -- Model spend; NULL when a call's price is unknown.
+    cost_usd DOUBLE,                -- Model spend; NULL when a price is unknown, as in an import.
     created_at TIMESTAMP,           -- In UTC, like every time here.
     updated_at TIMESTAMP            -- Its latest event.
 );
@@ -44,7 +44,7 @@ CREATE TABLE trials (               -- One row per trial; the baseline is trial 
     status VARCHAR,                 -- baseline, pending, keep, discard or failed.
     failure_label VARCHAR,          -- Why it failed.
     feedback VARCHAR,               -- The failure in words, or the reason for the decision.
-    "commit" VARCHAR,               -- In the campaign's recipe.git.
+    "commit" VARCHAR,               -- In the campaign's recipe.git; in an import, as the log gives it.
     started_at TIMESTAMP,           -- When it was asked for.
     finished_at TIMESTAMP           -- When it was decided.
 );
@@ -53,7 +53,7 @@ CREATE TABLE evaluations (          -- One row per run of a trial's code on one 
     campaign VARCHAR,               -- Its campaign.
     trial INTEGER,                  -- Whose code ran.
     purpose VARCHAR,                -- search, repeat, proxy, certificate, replay or ablation.
-    seed BIGINT,                    -- TRIAL_SEED.
+    seed BIGINT,                    -- TRIAL_SEED; NULL in an import.
     split VARCHAR,                  -- dev, or the sealed test.
     score DOUBLE,                   -- NULL on failure.
     self_reported BOOLEAN,          -- Whether the score is the candidate's own number.
@@ -115,7 +115,7 @@ CREATE TABLE model_calls (          -- One row per answered request to a model.
     input_tokens BIGINT,            -- As the server counts them.
     output_tokens BIGINT,           -- As the server counts them.
     cost_usd DOUBLE,                -- NULL where the price is unknown.
-    prompt VARCHAR,                 -- What was sent.
+    prompt VARCHAR,                 -- What was sent. A proposal's later rows hold only the added messages.
     reply VARCHAR,                  -- What came back.
     seconds DOUBLE,                 -- How long it took.
     finished_at TIMESTAMP           -- When it was answered.

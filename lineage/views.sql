@@ -1,4 +1,5 @@
 -- Views over the tables of schema.sql, commented in the same way.
+-- DuckDB 1.x clients cannot open a view that holds the function `if`, so write CASE.
 
 CREATE VIEW ancestry AS                     -- One row per trial and ancestor, along `parent`.
 WITH RECURSIVE line(campaign, trial, ancestor, depth) AS (
@@ -18,7 +19,7 @@ FROM line;
 CREATE VIEW leaderboard AS                  -- The scored trials under the current baseline, best first.
 SELECT
     t.campaign AS campaign,                 -- Its campaign.
-    rank() OVER (PARTITION BY t.campaign ORDER BY if(c.direction = 'maximize', -t.score, t.score))
+    rank() OVER (PARTITION BY t.campaign ORDER BY CASE c.direction WHEN 'maximize' THEN -t.score ELSE t.score END)
         AS rank,                            -- 1 is the best seen, which may be a lucky draw.
     t.trial AS trial,                       -- Its number.
     t.score AS score,                       -- On the dev split.
@@ -57,7 +58,7 @@ WITH measured AS (
     SELECT campaign, trial, count(*) AS runs, sum(evaluator_seconds) AS seconds FROM evaluations GROUP BY ALL
 ), asked AS (
     SELECT campaign, trial, count(*) AS calls, sum(input_tokens + output_tokens) AS tokens,
-        if(count(cost_usd) = count(*), sum(cost_usd), NULL) AS usd
+        CASE WHEN count(cost_usd) = count(*) THEN sum(cost_usd) END AS usd
     FROM model_calls GROUP BY campaign, trial
 )
 SELECT
@@ -68,8 +69,10 @@ SELECT
     coalesce(measured.seconds, 0) AS evaluator_seconds,     -- Of those evaluations.
     coalesce(calls, 0) AS model_calls,                      -- Answered requests.
     coalesce(tokens, 0)::BIGINT AS tokens,                  -- Input and output.
-    if(calls IS NULL, 0, usd) AS cost_usd                   -- NULL when a call's price is unknown.
-FROM trials LEFT JOIN measured USING (campaign, trial) LEFT JOIN asked USING (campaign, trial);
+    CASE WHEN calls IS NOT NULL THEN usd WHEN state <> 'imported' THEN 0 END
+        AS cost_usd                                         -- NULL when a price is unknown, as in an import.
+FROM trials JOIN (SELECT campaign, state FROM campaigns) USING (campaign)
+    LEFT JOIN measured USING (campaign, trial) LEFT JOIN asked USING (campaign, trial);
 
 CREATE VIEW proxy_quality AS                -- One row per campaign with a proxy: how well it predicts.
 WITH proxied AS (

@@ -122,15 +122,16 @@ def test_a_branch_needs_the_commit_that_the_campaign_started_from(known, tmp_pat
 
 
 def test_a_recipe_outside_git_or_a_fork_has_no_branch(tmp_path):
-    task = toy_task(tmp_path, {1: f"{setting(A=1)}; echo X = 1 >> train.py"})
-    run_in_threads(task, trials=0, certify=False)
-    with pytest.raises(BadInput, match="kept nothing"):
-        api.export("toy", patch=tmp_path / "empty")
+    task = toy_task(tmp_path, [setting(A=1)])
+    run_in_threads(task, trials=1, certify=False)
+    with pytest.raises(BadInput, match="in no git repository"):
+        api.export("toy", branch="better")
     api.fork("toy", 0, "forked")
-    for name, problem in (("toy", "in no git repository"), ("forked", "starts from trial 0 of toy")):
-        run_in_threads(task, campaign=name, trials=1, certify=False)
-        with pytest.raises(BadInput, match=problem):
-            api.export(name, branch="better")
+    with pytest.raises(BadInput, match="no baseline yet"):
+        api.export("forked", branch="better")
+    run_in_threads(task, campaign="forked", trials=1, certify=False)
+    with pytest.raises(BadInput, match="starts from trial 0 of toy"):
+        api.export("forked", branch="better")
 
 
 def test_an_imported_campaign_has_no_code_and_no_briefs(tmp_path):
@@ -155,7 +156,7 @@ def test_a_dump_has_every_table_and_overwrites_nothing(known, tmp_path):
 
 
 def test_records_join_a_proposals_calls_and_hold_only_the_searchs_scores(known, tmp_path):
-    cli("dump", "toy", "--records", tmp_path / "records.jsonl")
+    dump("toy", records=tmp_path / "records.jsonl")
     records = [json.loads(line) for line in (tmp_path / "records.jsonl").read_text().splitlines()]
     outcomes = [(each["trial"], each["outcome"]["status"], each["outcome"]["gain"]) for each in records]
     assert outcomes == [(1, "keep", 3), (2, "discard", -4), (3, "failed", None)]

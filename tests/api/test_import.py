@@ -77,9 +77,9 @@ def test_the_commands_work_on_an_imported_log_and_invent_nothing(tmp_path):
     [run] = api.query("from evaluations where trial = 2")
     assert (run["seed"], run["commit"], run["score"], run["run_seconds"]) == (None,) * 4
     assert (run["metrics"]["accuracy"], run["finished_at"]) == (0.9, datetime(2026, 4, 28, 7, 10))
-    assert api.query("select self_reported, cost_usd from campaigns") == [
-        {"self_reported": True, "cost_usd": None}
-    ]
+    assert api.query(
+        "select self_reported, cost_usd from campaigns union select true, cost_usd from costs"
+    ) == [{"self_reported": True, "cost_usd": None}]
 
 
 def test_an_autoresearch_trial_builds_on_the_last_keep_and_a_crash_has_no_score(load):

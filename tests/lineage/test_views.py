@@ -33,6 +33,12 @@ def test_every_table_view_and_column_has_a_comment_in_the_file(known):
         assert all(comment for (comment,) in comments)
 
 
+def test_no_view_calls_the_function_that_older_clients_lack(known):
+    views = rows("select sql from duckdb_views() where database_name = 'lineage' and not internal")
+    assert views
+    assert not [sql for (sql,) in views if re.search(r'\bif"?\(', sql, re.IGNORECASE)]
+
+
 def test_the_views_tell_what_happened(known):
     assert rows("select trial, kind, parent, status, score, gain from trials order by trial") == [
         (0, "baseline", None, "baseline", 15, None),
