@@ -1,6 +1,8 @@
 """The flows that deployments run. Their parameters are the forms in Prefect's UI."""
 
 import logging
+import signal
+import threading
 from collections.abc import Callable
 from functools import wraps
 from typing import ParamSpec
@@ -44,10 +46,13 @@ def _plainly(body: Callable[_Form, State[None]]) -> Callable[_Form, State[None]]
         logging.getLogger("prefect.flow_runs").addFilter(_is_news)
         with logging_to_flow_run():
             try:
-                return body(*arguments, **form)
+                state = body(*arguments, **form)
             except Exception as error:
                 log.error("%s", error, exc_info=not isinstance(error, TrialforgeError | OSError))
                 return Failed(message=safe(str(error)))
+        if state.is_cancelled() and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, signal.SIG_IGN)  # the worker's may come late, and read as a crash
+        return state
 
     return guarded
 

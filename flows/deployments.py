@@ -3,8 +3,9 @@
 import os
 from typing import Any
 
-from prefect.deployments.runner import EntrypointType, RunnerDeployment
+from prefect.deployments.runner import RunnerDeployment
 from prefect.schedules import Cron
+from prefect.types.entrypoint import EntrypointType
 from tzlocal import get_localzone_name
 
 from trialforge.errors import BadInput

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 PASSWORD = "PREFECT_SERVER_API_AUTH_STRING"
-STOP_PATIENCE = 30
+STOP_PATIENCE = 20
 
 
 def serve(
@@ -156,14 +156,15 @@ def _run(
         if runner.started:
             runner.execute_in_background(runner.astop)
         thread.join(2)
-        _end_runs(server)  # the runner ends them one by one, and only while its server answers
-        thread.join(STOP_PATIENCE if psutil.pid_exists(server.pid) else 0)
+        _signal_runs(server, signal.SIGTERM)  # the runner goes one by one, and needs its server
+        thread.join(STOP_PATIENCE)
+        _signal_runs(server, signal.SIGKILL)
     if faults and not stop.is_set():
         raise HarnessFault(f"Prefect's runner failed: {faults[0]}. Run the same command again")
 
 
-def _end_runs(server: ChildServer) -> None:
+def _signal_runs(server: ChildServer, number: int) -> None:
     for child in psutil.Process().children():
         if child.pid != server.pid:
             with suppress(psutil.NoSuchProcess):
-                child.terminate()
+                child.send_signal(number)
