@@ -5,6 +5,7 @@ import gzip
 import hashlib
 import shlex
 from datetime import UTC, datetime
+from decimal import Decimal
 from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any
@@ -89,5 +90,7 @@ def _templates() -> jinja2.Environment:
 def _number(value: float | None, digits: int = 6) -> str:
     if value is None:
         return "none"
-    text = f"{value:,.0f}" if 10**digits <= abs(value) < 1e12 else f"{value + 0.0:.{digits}g}"
+    text = f"{value + 0.0:.{digits}g}"
+    if "e" in text and 1e-7 < abs(value) < 1e12:
+        text = f"{value:,.0f}" if abs(value) > 1 else f"{Decimal(text):f}"
     return text.replace("-", "\N{MINUS SIGN}")

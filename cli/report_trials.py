@@ -66,7 +66,7 @@ def _details(state: State, trial: Trial, side_runs: list[Evaluation], share: int
     # Only the search's runs give logs: a certificate's could quote the sealed data.
     telling = next((run for run in reversed(trial.evaluations) if run.failure), None)
     telling = telling or next(iter(trial.full_runs or trial.evaluations), None)
-    feedback = [trial.failure.feedback if trial.failure else trial.feedback, telling and telling.feedback]
+    feedback = [(trial.failure or trial).feedback, telling.feedback if telling else ""]
     runs = [*trial.evaluations, *side_runs]
     return {
         "hypothesis": _cut(idea_of(state, trial), room),

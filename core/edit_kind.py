@@ -4,7 +4,6 @@ It compares tokens, hunk by hunk, so it needs neither the files nor a parser for
 """
 
 import re
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
@@ -48,7 +47,7 @@ def edit_kind(diff: str) -> EditKind | None:
         before, after = _tokens(hunk.before, hunk.suffix), _tokens(hunk.after, hunk.suffix)
         if hunk.suffix in _PROSE or before == after:
             kinds.add("no code")
-        elif hunk.suffix in _DATA or _shape(before) == _shape(after):
+        elif hunk.suffix in _DATA or _only_values_differ(before, after):
             kinds.add("constants only")
         else:
             kinds.add("new code" if hunk.new_file else "program logic")
@@ -87,8 +86,15 @@ def _tokens(lines: list[str], suffix: str) -> list[str]:
         if found and suffix == ".py" and not depth:
             tokens.append(f"<indent{len(line) - len(line.lstrip())}>")
         tokens += found
-        depth = max(0, depth + sum((token in "([{") - (token in ")]}") for token in found))
+        depth = max(0, depth + sum(map(found.count, "([{")) - sum(map(found.count, ")]}")))
     return tokens
+
+
+def _only_values_differ(before: list[str], after: list[str]) -> bool:
+    # A name on one side alone settles most hunks, and is far quicker to find than their shapes.
+    if any(token.isidentifier() and not _IS_LITERAL(token) for token in set(before) ^ set(after)):
+        return False
+    return _shape(before) == _shape(after)
 
 
 def _shape(tokens: list[str]) -> str:
@@ -101,5 +107,4 @@ def _shape(tokens: list[str]) -> str:
 
 
 def _definitions(tokens: list[str]) -> int:
-    counts = Counter(tokens)
-    return sum(counts[word] for word in _DEFINERS)
+    return sum(map(tokens.count, _DEFINERS))

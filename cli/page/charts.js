@@ -10,11 +10,14 @@ async function drawChart(id, draw) {
   // One after another, so that a quick second change cannot leave two charts in one place.
   const earlier = views.get(id);
   const drawn = (async () => {
-    (await earlier)?.remove();
+    (await earlier)?.model.document.clear();
+    byId(id).replaceChildren();
     return Bokeh.Plotting.show(draw(), byId(id));
   })();
   views.set(id, drawn);
-  await (await drawn).ready;
+  const view = await drawn;
+  await view.ready;
+  byId(id).dataset.axis = view.model.xaxes[0].axis_label;
 }
 
 function figure(xLabel, yLabel, options = {}) {

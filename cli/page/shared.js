@@ -19,7 +19,7 @@ function unpack(id) {
 const campaign = await unpack("data");
 const rows = campaign.rows;
 for (const row of rows) {
-  row.tone = row.merged_into == null ? row.status : "merged";
+  row.tone = row.merged_into == null ? row.status : "won";
   row.outcome = row.failure_label ?? row.tone;
 }
 

@@ -12,7 +12,6 @@ byId("trial").addEventListener("mousedown", ({ offsetX, target }) => {
 startTree();
 startTable();
 
-Bokeh.set_log_level("warn");
 for (const id of ["axis", "whole-range"]) byId(id)?.addEventListener("change", () => drawChart("score-chart", scoreChart));
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", drawCharts);
 await drawCharts();
