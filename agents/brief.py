@@ -77,6 +77,9 @@ def build_brief(
     tuners = [member.name for member in team if member.kind == "tuner"] if team else ["tuner"]
     excerpt = take_excerpt(state, specialist.name, tuners, trial)
     lessons = state.task.lessons if state.task else ()
+    if task.control == "no_lineage":
+        head = excerpt.head
+        excerpt, lessons = Excerpt(baseline=head, head=head, parent=head, notes=excerpt.notes), ()
     return Brief(task, specialist, trial, state.seed * 1_000_003 + trial, noise, excerpt, lessons)
 
 

@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from trialforge.cli import exchange, onboarding, reading, report, running, serving, steering
+from trialforge.cli import comparing, exchange, onboarding, reading, report, running, serving, steering
 from trialforge.errors import TrialforgeError
 from trialforge.text import printable, redact, secrets_in_environment
 
@@ -17,7 +17,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for commands in (onboarding, running, reading, report, steering, exchange, serving):
+for commands in (onboarding, running, reading, report, steering, exchange, comparing, serving):
     app.add_typer(commands.app)
 
 

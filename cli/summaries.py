@@ -34,8 +34,9 @@ def print_summary(summary: Summary) -> None:
         f"  trials     {summary.proposals} proposed, {summary.keeps} kept"
         + (f", {summary.pending} pending" if summary.pending else "")
         + (f"; failed: {failures}" if failures else ""),
-        f"  spent      {spent}" + (f", {cost} on models" if summary.cost_usd != 0 else ""),
     )
+    if summary.state != "imported":
+        say(f"  spent      {spent}" + (f", {cost} on models" if summary.cost_usd != 0 else ""))
 
 
 def print_certificate(certificate: Certificate, metric: str) -> None:

@@ -12,6 +12,7 @@ Kind = Literal["baseline", "proposal", "merge", "ablation"]
 Status = Literal["baseline", "pending", "keep", "discard", "failed"]
 Purpose = Literal["search", "repeat", "proxy", "certificate", "replay", "ablation"]
 Verdict = Literal["improved", "not_shown", "self_reported"]
+Control = Literal["none", "no_lineage", "generic", "generalist"]
 Constant = bool | int | float | str
 FailureLabel = Literal[
     "no_edit",

@@ -58,5 +58,5 @@ def summarize(state: State, *, held: bool) -> Summary:
         failures=dict(failures.most_common()),
         wall_seconds=state.spent.time,
         evaluator_seconds=state.spent.evaluator_time,
-        cost_usd=None if state.unpriced_calls else state.spent.cost,
+        cost_usd=None if state.unpriced_calls or standing == "imported" else state.spent.cost,
     )

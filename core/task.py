@@ -21,7 +21,7 @@ from trialforge.fields import (
     VariableValue,
     lower_case,
 )
-from trialforge.records import Direction, Split
+from trialforge.records import Control, Direction, Split
 from trialforge.team import SpecialistSpec
 
 TASK_VERSION = 1
@@ -196,6 +196,8 @@ class Task(Section):
     budget: Budget = Budget()
     specialists: tuple[SpecialistSpec, ...] | None = Field(default=None, min_length=1)
     """Default: the tuner, and a team of `llm` specialists where a model is set."""
+    control: Annotated[Control, BeforeValidator(lower_case)] = "none"
+    """Takes an ingredient of the search away, to measure what it is worth."""
     follow_ups: bool = False
     """Whether a crash or a near miss goes back to its specialist as a trial that builds on the failed code."""
     knowledge: OneOrMore[ExistingPath] = ()

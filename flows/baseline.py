@@ -18,7 +18,7 @@ from trialforge.lineage.export import recipe_origin
 from trialforge.records import Failure, Proposal, Trial
 from trialforge.state import State
 from trialforge.taskfile import TaskFile
-from trialforge.text import printable, tail
+from trialforge.text import one_line, printable, tail
 
 log = logging.getLogger(__name__)
 
@@ -37,11 +37,18 @@ def snapshot_recipe(campaign: Campaign, taskfile: TaskFile) -> str:
     )
 
 
-def changed_since(state: State, digests: dict[str, str]) -> list[str]:
-    known = dict(state.task.digests) if state.task else {}
+def changed_since(campaign: Campaign, digests: dict[str, str]) -> list[str]:
+    known = dict(campaign.state.task.digests) if campaign.state.task else {}
     if RECIPE not in digests:
         known.pop(RECIPE, None)
-    return sorted(name for name in known.keys() | digests.keys() if known.get(name) != digests.get(name))
+    changed = sorted(name for name in known.keys() | digests.keys() if known.get(name) != digests.get(name))
+    if RECIPE in changed and RECIPE in known:
+        # Often it is only a log or a report that was saved among the code.
+        files = ", ".join(
+            change.path for change in campaign.repository.changes(known[RECIPE], digests[RECIPE])
+        )
+        changed[changed.index(RECIPE)] = f"{RECIPE} ({one_line(files, 200)}; `ignore` leaves a new file out)"
+    return changed
 
 
 def needs_baseline(campaign: Campaign, changed: list[str], *, searching: bool) -> bool:

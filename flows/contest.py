@@ -8,6 +8,7 @@ from trialforge.decision import decide
 from trialforge.flows.baseline import failure_of
 from trialforge.flows.campaign import Campaign
 from trialforge.flows.evaluate import Order, evaluation_step
+from trialforge.flows.inbox import PERSON
 from trialforge.flows.propose import propose
 from trialforge.flows.submit import submit
 from trialforge.flows.workers import Step
@@ -18,6 +19,10 @@ from trialforge.records import Purpose, Trial
 def next_move(campaign: Campaign, trial: Trial) -> Step | events.Won | events.Decided:
     state, number = campaign.state, trial.number
     if trial.proposal is None:
+        here = trial.specialist in (*campaign.team, PERSON) or trial.kind == "merge" or number in state.drafts
+        if not here:
+            feedback = f"{trial.specialist} had not proposed yet, and does not play in this run."
+            return events.Decided(trial=number, status="discard", feedback=feedback)
         return Step("propose", number, trial_name(trial), partial(propose, campaign, trial))
     if trial.commit is None and trial.tree is not None:
         return Step("submit", number, trial_name(trial), partial(submit, campaign, trial))

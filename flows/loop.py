@@ -69,7 +69,8 @@ def _open_trial(campaign: Campaign, workers: Workers) -> Ending | None:
     if ending := campaign.purse.bars_proposing() or _lacks_time(campaign, workers, evaluations=1):
         return ending
     team = [member.spec for member in campaign.team.values()]
-    if (started := next_trial(state, team, follow_ups=campaign.task.follow_ups)) is None:
+    follow_ups = campaign.task.follow_ups and campaign.task.control != "no_lineage"
+    if (started := next_trial(state, team, follow_ups=follow_ups)) is None:
         return Ending(
             "no_specialists", f"Every specialist gave up {STRIKES} times in a row; see the trials' feedback."
         )

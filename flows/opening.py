@@ -82,7 +82,7 @@ def open_campaign(taskfile: TaskFile, options: RunOptions, *, searching: bool = 
         found = measurement_digests(task, digests)
         if searching:
             found[RECIPE] = snapshot_recipe(campaign, taskfile)
-        fresh = needs_baseline(campaign, changed_since(state, found), searching=searching)
+        fresh = needs_baseline(campaign, changed_since(campaign, found), searching=searching)
         with campaign.checkout(found[RECIPE] if fresh else state.baseline.commit) as baseline:
             campaign.team = form_team(task, specs, baseline, hidden_paths(taskfile, options.home))
 

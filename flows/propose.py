@@ -2,6 +2,7 @@
 
 import threading
 import time
+from dataclasses import replace
 from pathlib import Path
 
 from trialforge import events
@@ -93,6 +94,8 @@ def _ask(
         may_spend=lambda: campaign.purse.left("cost") > 0,
         cancel=cancel,
     )
+    if campaign.task.control == "no_lineage":
+        bench = replace(bench, trial=lambda _: None, query=lambda _: "The lineage is switched off.")
     with ledger.lock:
         brief = build_brief(state, campaign.task, member.spec, trial.number, state.noise)
     return member.specialist.propose(brief, bench)
@@ -110,7 +113,7 @@ def _persons_edit(campaign: Campaign, trial: Trial, checkout: Path) -> Proposal:
                     hypothesis=request.text, gave_up=f"The diff does not apply to the head. {refusal}"
                 )
             return Proposal(hypothesis=request.text)
-    return Proposal(hypothesis="", gave_up=f"{trial.specialist} left the team before it had proposed.")
+    return Proposal(hypothesis="", gave_up="Its diff was taken back before it was applied.")
 
 
 def _merged(campaign: Campaign, trial: Trial) -> events.Proposed:

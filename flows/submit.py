@@ -43,8 +43,10 @@ def _illegal(campaign: Campaign, trial: Trial, tree: str) -> Failure | None:
     changes = campaign.repository.changes(campaign.state.trials[trial.parent].commit or "", tree)
     if trial.kind != "proposal" and not changes:
         return None
-    member = campaign.team.get(trial.specialist or "") if trial.kind == "proposal" else None
-    return check_edit(changes, campaign.task, member.spec.editable if member else None)
+    own = {spec.name: spec.editable for spec in campaign.task.specialists or ()}
+    return check_edit(
+        changes, campaign.task, own.get(trial.specialist or "") if trial.kind == "proposal" else None
+    )
 
 
 def _duplicate(campaign: Campaign, trial: Trial, tree: str, code: str) -> Failure | None:

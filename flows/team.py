@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from trialforge.agents.protocol import Specialist
+from trialforge.controls import controlled_team
 from trialforge.errors import BadInput
 from trialforge.evaluators.legality import may_edit
 from trialforge.task import Task
@@ -35,7 +36,11 @@ def lineup(task: Task, model: str | None) -> list[SpecialistSpec]:
         )
     if len(playing) < len(listed):
         log.info("No model is set, so the llm specialists sit out; --model NAME brings them in.")
-    return playing
+    if task.control in ("generic", "generalist") and all(isinstance(spec, TunerSpec) for spec in playing):
+        raise BadInput(
+            f"The control {task.control} changes nothing where only the tuner plays; pass --model NAME"
+        )
+    return controlled_team(playing, task.control)
 
 
 def form_team(

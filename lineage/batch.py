@@ -1,7 +1,5 @@
 """Records many events at once: all or none, with one sync instead of one for each."""
 
-import hashlib
-import json
 import os
 import shutil
 from collections.abc import Iterator
@@ -11,14 +9,14 @@ from typing import BinaryIO
 
 from trialforge.events import Event
 from trialforge.lineage.home import CampaignFolder
-from trialforge.lineage.journal import JournalWriter, Tip
+from trialforge.lineage.journal import JournalWriter, sealed
 from trialforge.lineage.ledger import AlreadyRunning, Ledger
 from trialforge.lineage.locks import Held, holding
 from trialforge.lineage.publish import publish
 
 
 class _DraftLedger(Ledger):
-    """Appends to a copy of the journal, in the format of journal.py."""
+    """Appends to a copy of the journal."""
 
     def __init__(self, folder: CampaignFolder, draft: BinaryIO) -> None:
         super().__init__(folder)
@@ -27,12 +25,8 @@ class _DraftLedger(Ledger):
             shutil.copyfileobj(journal, draft)
 
     def _append(self, event: Event, at: datetime) -> None:
-        tip = self.tip
-        fields = {"line": tip.line + 1, "at": at.isoformat(), "previous": tip.hash}
-        body = json.dumps(fields | {"event": event.model_dump(mode="json")})[:-1]
-        digest = hashlib.sha256(body.encode()).hexdigest()
-        written = self._draft.write(f'{body}, "hash": "{digest}"}}\n'.encode())
-        self._writer.tip = Tip(tip.line + 1, digest, tip.size + written)
+        raw, self._writer.tip = sealed(event, at, self.tip)
+        self._draft.write(raw)
 
 
 @contextmanager

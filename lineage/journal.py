@@ -94,6 +94,15 @@ def _noted_tip(path: Path) -> Tip:
         return Tip()
 
 
+def sealed(event: Event, at: datetime, tip: Tip) -> tuple[bytes, Tip]:
+    """The line that follows `tip`, and the tip after it."""
+    fields = {"line": tip.line + 1, "at": at.isoformat(), "previous": tip.hash}
+    body = json.dumps(fields | {"event": event.model_dump(mode="json")})[:-1].encode()
+    digest = hashlib.sha256(body).hexdigest()
+    raw = body + _SEAL % digest.encode()
+    return raw, Tip(tip.line + 1, digest, tip.size + len(raw))
+
+
 class JournalWriter:
     """Only the holder of the campaign's lock has one."""
 
@@ -109,11 +118,7 @@ class JournalWriter:
 
     def append(self, event: Event, at: datetime) -> None:
         """On an `OSError`, such as a full disk, the journal is as it was."""
-        number = self.tip.line + 1
-        fields = {"line": number, "at": at.isoformat(), "previous": self.tip.hash}
-        body = json.dumps(fields | {"event": event.model_dump(mode="json")})[:-1].encode()
-        digest = hashlib.sha256(body).hexdigest()
-        raw = body + _SEAL % digest.encode()
+        raw, after = sealed(event, at, self.tip)
         try:
             written = 0
             while written < len(raw):
@@ -122,7 +127,7 @@ class JournalWriter:
         except OSError:
             os.ftruncate(self._file, self.tip.size)
             raise
-        self.tip = Tip(number, digest, self.tip.size + len(raw))
+        self.tip = after
         self._note(self.tip)
 
     def _note(self, tip: Tip) -> None:

@@ -28,8 +28,7 @@ def rows_of(state: State, *, held: bool) -> dict[str, list[Row]]:
 
 def _campaign_row(state: State, *, held: bool) -> Row:
     times = {"created_at": state.created_at, "updated_at": state.updated_at}
-    row = summarize(state, held=held).model_dump() | times | {"goal": state.task and state.task.goal}
-    return row | {"cost_usd": None} if row["state"] == "imported" else row
+    return summarize(state, held=held).model_dump() | times | {"goal": state.task and state.task.goal}
 
 
 def _trial_rows(state: State) -> Iterator[Row]:

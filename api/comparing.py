@@ -1,0 +1,54 @@
+"""Runs the controls as arms of campaigns, at an equal budget."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from trialforge.budget import run_bounds
+from trialforge.controls import Arm, compare_arms
+from trialforge.errors import BadInput, TrialforgeError
+from trialforge.events import FAILED_ENDS
+from trialforge.flows.loop import conduct
+from trialforge.flows.opening import open_campaign
+from trialforge.flows.team import lineup
+from trialforge.flows.workers import in_thread
+from trialforge.options import RunOptions
+from trialforge.records import Control
+from trialforge.summary import Summary, summarize
+from trialforge.task import Bounds, Budget
+from trialforge.taskfile import TaskFile
+from trialforge.team import TunerSpec
+
+
+def compare(taskfile: TaskFile, options: RunOptions, controls: Sequence[Control], seeds: int) -> list[Arm]:
+    """Each campaign's budget is for its life, so asking again continues them and spends nothing twice."""
+    task = taskfile.task
+    team = lineup(task.model_copy(update={"control": "none"}), options.model)
+    # A tuner's share of the turns would differ between the arms.
+    thinkers = [spec for spec in team if not isinstance(spec, TunerSpec)]
+    controls = controls or ("none", "no_lineage", *(("generic", "generalist") if thinkers else ()))
+    bounds = run_bounds(task, options.trials, options.time).model_dump(exclude={"total"})
+    budget = Budget.model_validate(bounds | {"total": Bounds.model_validate(bounds)})
+    tasks = {
+        control: task.model_copy(
+            update={"control": control, "budget": budget, "specialists": (*(thinkers or team),)}
+        )
+        for control in controls
+    }
+    if len(tasks) < 2:
+        raise BadInput("--arm: give two or more different arms, or none for all")
+    for arm in tasks.values():
+        lineup(arm, options.model)
+
+    arms: dict[Control, list[Summary]] = {control: [] for control in tasks}
+    for seed in range(1, seeds + 1):
+        for control, arm in tasks.items():
+            name = f"{options.campaign or task.name}-{control}-{seed}"
+            own = options.model_copy(update={"campaign": name, "seed": seed})
+            with open_campaign(replace(taskfile, task=arm), own) as campaign:
+                ending = conduct(campaign, in_thread)
+            if ending.end in (*FAILED_ENDS, "stopped"):
+                raise TrialforgeError(
+                    f"{name} ended as {ending.end}. {ending.reason}\nThe same command goes on."
+                )
+            arms[control].append(summarize(campaign.state, held=False))
+    return compare_arms(arms)
