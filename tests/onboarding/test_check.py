@@ -25,6 +25,7 @@ def append(path, text):
     path.write_text(path.read_text() + text)
 
 
+@pytest.mark.service
 def test_a_sound_task_is_measured_and_nothing_is_left(tmp_path, home):
     stages = {"score": sealed(tmp_path), "smoke": {"command": "true"}}
     task = toy_task(tmp_path, jitter=0.1, stages=stages, gates={"loss": "<= 20"}, budget={"trials": 7})
@@ -40,6 +41,7 @@ def test_a_sound_task_is_measured_and_nothing_is_left(tmp_path, home):
     assert {path.suffix for path in home.rglob("*") if path.is_file()} == {".json", ".lock"}
 
 
+@pytest.mark.service
 def test_a_campaign_of_the_same_name_is_untouched_and_prepared_data_is_reused(tmp_path, home):
     task = toy_task(tmp_path, [], prepare={"command": "echo ran >> count"})
     run_in_threads(task, trials=0, certify=False)
@@ -50,6 +52,7 @@ def test_a_campaign_of_the_same_name_is_untouched_and_prepared_data_is_reused(tm
     assert (tmp_path / "count").read_text() == "ran\n"
 
 
+@pytest.mark.service
 def test_the_real_state_folder_is_hidden_from_the_stages(tmp_path, bubblewrap):
     (tmp_path / "shown/state").mkdir(parents=True)
     for name in ("shown/open", "shown/state/secret"):
@@ -59,6 +62,7 @@ def test_the_real_state_folder_is_hidden_from_the_stages(tmp_path, bubblewrap):
     assert api.check(task, sandbox="bubblewrap", home=tmp_path / "shown/state").failures == ()
 
 
+@pytest.mark.service
 def test_a_recipe_that_needs_cuda_fails_with_status_1(tmp_path):
     task = toy_task(tmp_path, [])
     append(tmp_path / "recipe/train.py", "DEVICE = 'cuda'\nraise SystemExit('no driver')\n")
@@ -125,6 +129,7 @@ def test_self_reported_scores_are_a_warning_and_an_unknown_price_is_not_free(tmp
     )
 
 
+@pytest.mark.service
 def test_each_model_is_asked_once_and_its_price_bounds_the_night(tmp_path):
     with ScriptedModel(["OK"]) as server:
         llm = {
@@ -148,6 +153,7 @@ def test_each_model_is_asked_once_and_its_price_bounds_the_night(tmp_path):
     ("reply", "words"),
     [(error(401, "bad key"), "refused the key"), (error(503, "down"), "HTTP 503"), ("OK", "reports none")],
 )
+@pytest.mark.service
 def test_a_model_that_would_end_the_night_fails_the_check(tmp_path, reply, words):
     with ScriptedModel([reply]) as server:
         team = [{"name": "a", "kind": "llm", "base_url": server.url, "model": "scripted", "patience": 0.01}]
