@@ -35,7 +35,8 @@ def endless(folder, name):
     finally:
         process.kill()
         process.wait()
-    assert "Traceback" not in (folder / "output").read_text()
+    said = (folder / "output").read_text()
+    assert "Traceback" not in said and "Event(" not in said
 
 
 def decided(home, name):
