@@ -82,20 +82,22 @@ def in_browser(browser, path):
     return found
 
 
-def measure(browser, trials, folder):
-    state, path = made_up_state(trials), folder / f"{trials}.html"
+def write(trials, path):
+    state = made_up_state(trials)
     start = time.process_time()
     path.write_text(render_page(state, held=False), encoding="utf-8")
-    found = {"write, s of CPU": time.process_time() - start, "page, MB": path.stat().st_size / 1e6}
-    visits = [in_browser(browser, path) for _ in range(REPEATS)]
-    return found | {name: median(visit[name] for visit in visits) for name in visits[0]}
+    return {"write, s of CPU": time.process_time() - start, "page, MB": path.stat().st_size / 1e6}
 
 
 def main(trials="10000", keep_in=None):
     with tempfile.TemporaryDirectory() as scratch, sync_playwright() as playwright:
+        paths = [Path(keep_in or scratch).resolve() / name for name in ("small.html", "large.html")]
+        small, large = write(SMALL, paths[0]), write(int(trials), paths[1])
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        folder = Path(keep_in or scratch).resolve()
-        small, large = (measure(browser, count, folder) for count in (SMALL, int(trials)))
+        # In turns, so that a busy machine slows both alike.
+        rounds = [[in_browser(browser, path) for path in paths] for _ in range(REPEATS)]
+    for found, visits in zip((small, large), zip(*rounds, strict=True), strict=True):
+        found |= {name: median(visit[name] for visit in visits) for name in visits[0]}
     print(f"{'trials':<26}{SMALL:>10}{trials:>10}{int(trials) / SMALL:>9.1f}x")
     for name in small:
         print(f"{name:<26}{small[name]:>10.4g}{large[name]:>10.4g}{large[name] / small[name]:>9.1f}x")

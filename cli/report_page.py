@@ -24,11 +24,13 @@ from trialforge.units import format_duration
 PAGE = Path(__file__).with_name("page")
 SCRIPTS = ("shared.js", "trial.js", "table.js", "tree.js", "charts.js", "start.js")
 BOKEH = ("bokeh.min.js", "bokeh-api.min.js")
+BLOCK = 100
+"""Details are packed for this many trials together, so that a click unpacks few of them."""
 
 
 def render_page(state: State, *, held: bool) -> str:
     summary, rows = summarize(state, held=held), trial_rows(state)
-    forecasts = facts.forecasts(state, rows)
+    details, forecasts = trial_details(state), facts.forecasts(state, rows)
     data = {
         **summary.model_dump(include={"campaign", "metric", "self_reported", "noise"}),
         "sign": state.sign,
@@ -36,6 +38,7 @@ def render_page(state: State, *, held: bool) -> str:
         "chain": state.chain,
         "forecasts": forecasts.points,
         "rows": rows,
+        "block": BLOCK,
     }
     bokeh = Path(str(distribution("bokeh").locate_file("bokeh/server/static/js")))
     scripts = [_joined(bokeh, BOKEH), _joined(PAGE, SCRIPTS)]
@@ -55,7 +58,7 @@ def render_page(state: State, *, held: bool) -> str:
         scripts=[Markup(text) for text in scripts],
         styles=Markup(_joined(PAGE, ("page.css", "parts.css"))),
         data=_packed(data),
-        details=_packed(trial_details(state)),
+        blocks=[_packed(details[start : start + BLOCK]) for start in range(0, len(details), BLOCK)],
     )
 
 

@@ -1,10 +1,8 @@
 // One trial whole, in a dialog.
 
-let details;
-
 async function openTrial(trial) {
-  details ??= unpack("details");
-  const [row, detail, dialog] = [rows[trial], (await details)[trial], byId("trial")];
+  const block = await unpack(`details-${Math.floor(trial / campaign.block)}`);
+  const [row, detail, dialog] = [rows[trial], block[trial % campaign.block], byId("trial")];
   const prose = (text) => make("p", { class: "prose" }, text);
   const log = (text) => make("pre", {}, text);
   byId("trial-title").textContent = headline(row);
