@@ -33,7 +33,7 @@ class Tuner:
     def propose(self, brief: Brief, bench: Workbench) -> Proposal:
         constants = find_constants(bench.checkout, bench.may_edit)
         experiments = brief.excerpt.experiments(brief.task.metric.sign)
-        axes = _axes(self.spec, constants, experiments)
+        axes = tuned_axes(self.spec, constants, experiments)
         if not axes:
             return Proposal(hypothesis="", gave_up="The recipe has no constant left for the tuner to move.")
         tried = [item.moves for item in experiments if item.base == brief.excerpt.parent]
@@ -81,14 +81,14 @@ def check_tuner(spec: TunerSpec, checkout: Path, may_edit: Callable[[str], bool]
         matched = any(_matches(pattern, constant) for constant in constants)
         if not matched and "*" not in pattern and (nearest := _nearest(pattern, names, cutoff=0.8)):
             raise BadInput(f"{where}: `skip` names {pattern}, which is no constant; did you mean {nearest}?")
-    if not _axes(spec, constants, []):
+    if not tuned_axes(spec, constants, []):
         raise BadInput(
             f"{where} has nothing to tune in the files that it may edit. Name the recipe's settings, as in "
             "`LEARNING_RATE = 0.003`, give one `ranges`, or use a specialist of kind `llm` or `command`."
         )
 
 
-def _axes(spec: TunerSpec, constants: list[Constant], experiments: list[Experiment]) -> dict[str, Axis]:
+def tuned_axes(spec: TunerSpec, constants: list[Constant], experiments: list[Experiment]) -> dict[str, Axis]:
     axes = {}
     for constant in constants:
         given = next((spec.ranges[name] for name in reversed(constant.names) if name in spec.ranges), None)

@@ -61,11 +61,11 @@ def seats(campaign: Campaign, recipe: Mapping[str, bytes]) -> tuple[list[Seat], 
 
 def _constants(campaign: Campaign, spec: TunerSpec) -> tuple[str, ...]:
     from trialforge.agents.constants import find_constants
-    from trialforge.agents.tuner import _axes
+    from trialforge.agents.tuner import tuned_axes
 
     assert campaign.state.task is not None, "the campaign is open"
     with campaign.checkout(campaign.state.task.digests[RECIPE]) as code:
-        return tuple(_axes(spec, find_constants(code, may_edit(campaign.task, spec.editable)), []))
+        return tuple(tuned_axes(spec, find_constants(code, may_edit(campaign.task, spec.editable)), []))
 
 
 def _ask(campaign: Campaign, spec: LlmSpec) -> tuple[str | None, bool]:

@@ -56,7 +56,7 @@ def compare(
 
 
 def _print_arms(arms: list["Arm"], *, self_reported: bool) -> None:
-    rows = {
+    rows: dict[str, list[Mean | None]] = {
         "gain" + " (self-reported)" * self_reported: [arm.gain for arm in arms],
         f"gain less {arms[0].control}'s": [arm.against_first for arm in arms],
         "keeps": [arm.keeps for arm in arms],
