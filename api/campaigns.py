@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from trialforge import taskfile
-from trialforge.api.reading import taskfile_of
 from trialforge.budget import Ending
 from trialforge.errors import TrialforgeError
 from trialforge.flows import ablation
@@ -14,7 +13,7 @@ from trialforge.flows.campaign import Campaign
 from trialforge.flows.certifying import certify_head
 from trialforge.flows.local_run import run_locally
 from trialforge.flows.opening import open_campaign
-from trialforge.flows.own_edit import try_edit
+from trialforge.flows.own_edit import taskfile_of, try_edit
 from trialforge.flows.workers import in_thread
 from trialforge.lineage.home import find_home
 from trialforge.options import RunOptions, SandboxChoice

@@ -27,6 +27,8 @@ def compare(taskfile: TaskFile, options: RunOptions, controls: Sequence[Control]
     thinkers = [spec for spec in team if not isinstance(spec, TunerSpec)]
     controls = controls or ("none", "no_lineage", *(("generic", "generalist") if thinkers else ()))
     bounds = run_bounds(task, options.trials, options.time).model_dump(exclude={"total"})
+    for name, bound in task.budget.total.model_dump(exclude_none=True).items():
+        bounds[name] = bound if bounds[name] is None or name == "target" else min(bound, bounds[name])
     budget = Budget.model_validate(bounds | {"total": Bounds.model_validate(bounds)})
     tasks = {
         control: task.model_copy(

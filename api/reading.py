@@ -46,11 +46,3 @@ def find_trial(state: State, trial: int | str) -> Trial:
         return state.trials[int(trial)]
     cure = f"give a number from 0 to {len(state.trials) - 1}" if state.trials else "it has none yet"
     raise BadInput(f"The campaign {state.name} has no trial {trial!r}; {cure}")
-
-
-def taskfile_of(campaign: str, home: Path) -> taskfile.TaskFile:
-    """The task that a campaign last ran on, as it is on disk now."""
-    known = read_state(existing_campaign(home, campaign))[0].task
-    if known is None or known.reference is None:
-        raise BadInput(f"The campaign {campaign} has no code to run: it was imported, or never started")
-    return taskfile.load_task(known.reference, home)

@@ -13,10 +13,8 @@ from trialforge.lineage.ledger import AlreadyRunning, read_state
 from trialforge.lineage.locks import is_held
 from trialforge.lineage.publish import publishing
 from trialforge.lineage.repository import Repository
-from trialforge.lineage.requests import Request, drop_request, leave_request
-from trialforge.text import redact, secrets_in_environment
+from trialforge.lineage.requests import Request, checked_text, drop_request, leave_request
 
-LONGEST_NOTE = 4000
 STOP_PATIENCE = 60
 
 
@@ -34,16 +32,11 @@ def note(campaign: str, text: str, *, home: str | Path | None = None) -> None:
     leave_request(folder, Request(kind="note", text=text))
 
 
-def checked_text(text: str, what: str) -> str:
-    if not 0 < len(text.strip()) <= LONGEST_NOTE:
-        raise BadInput(f"A {what} has 1 to {LONGEST_NOTE} characters, and this one has {len(text.strip())}")
-    return redact(text.strip().encode(errors="replace").decode(), secrets_in_environment())
-
-
 def stop(campaign: str, *, home: str | Path | None = None) -> bool:
     """End a running campaign and wait until it has. False if it was not running."""
-    folder = existing_campaign(find_home(home), campaign)
-    if not is_held(folder.lock):
+    folder = CampaignFolder(find_home(home), campaign)
+    if not is_held(folder.lock):  # one that still prepares its task has no journal yet
+        existing_campaign(folder.home, campaign)
         return False
     request = leave_request(folder, Request(kind="stop"))
     deadline = time.monotonic() + STOP_PATIENCE

@@ -5,6 +5,7 @@ from pathlib import Path
 from trialforge.errors import TrialforgeError
 from trialforge.lineage.audit import breaks_in
 from trialforge.lineage.home import existing_campaign, find_home
+from trialforge.lineage.journal import check_end
 from trialforge.lineage.ledger import read_state
 from trialforge.options import SandboxChoice
 from trialforge.records import Record
@@ -24,6 +25,7 @@ def verify(
     """Raises `TrialforgeError` with the first break. With `replay`, the head also runs again."""
     folder = existing_campaign(find_home(home), campaign)
     state, tip = read_state(folder)
+    check_end(folder.journal)
     if first := next(breaks_in(folder, state), None):
         raise TrialforgeError(first)
     if not replay:

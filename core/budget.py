@@ -15,6 +15,8 @@ from trialforge.units import format_duration
 MARGIN = 1.2
 """Evaluations are expected to take this much longer than they did."""
 _RECENT = 12
+_FRUITLESS = 30
+_LARGEST_RESERVE = 0.6
 
 
 @dataclass(frozen=True)
@@ -95,13 +97,30 @@ class Purse:
                 )
             if bounds.plateau is not None and min(state.proposals_since_keep, spent.trials) >= bounds.plateau:
                 return Ending("plateau", f"The last {bounds.plateau} proposals brought no keep.")
+        # Such proposals cost no evaluator time, so a run that only this bounds would never end.
+        if self.left("trials") == math.inf and state.unevaluated_in_a_row >= _FRUITLESS:
+            return Ending(
+                "no_specialists", f"The last {_FRUITLESS} proposals all failed before they were evaluated."
+            )
         return None
 
-    def certificate_needs(self, slots: int) -> tuple[float, float]:
-        """The time and the evaluator time to hold back, whichever trial ends up as the head."""
-        state, seeds = self.state, certificate_seeds(self.task)
-        contenders = [state.head, *(state.trials[number] for number in state.pending)]
-        head = max(seconds_per_run(trial) for trial in contenders)
-        baseline = seconds_per_run(state.baseline)
-        work = MARGIN * seeds * (head + baseline)
-        return work / slots + MARGIN * max(head, baseline) * (1 - 1 / slots), work
+    def reserve(self, slots: int, room: tuple[float, float]) -> tuple[float, float]:
+        """The time and the evaluator time to hold back for the certificate, whichever trial ends as the head.
+
+        Nothing is held back for one that would take most of the `room` that the search began with, or a
+        slow candidate would keep every later run from making a trial.
+        """
+        state = self.state
+        contenders = (state.head, *(state.trials[number] for number in state.pending))
+        needs = (certificate_needs(self.task, state, trial, slots) for trial in contenders)
+        most_time, most_work = (_LARGEST_RESERVE * left for left in room)
+        fitting = [(time, work) for time, work in needs if time <= most_time and work <= most_work]
+        time, work = max(fitting, default=(0, 0))
+        return MARGIN * time, MARGIN * work
+
+
+def certificate_needs(task: Task, state: State, head: Trial, slots: int) -> tuple[float, float]:
+    """Its time and its evaluator time."""
+    sides = seconds_per_run(head), seconds_per_run(state.baseline)
+    work = certificate_seeds(task) * sum(sides)
+    return work / slots + max(sides) * (1 - 1 / slots), work

@@ -17,7 +17,10 @@ _CLEARLY_LONGER = 1.25
 
 
 def certificate_seeds(task: Task) -> int:
-    return 1 if task.noise == 0 else task.seeds.certificate
+    if task.noise != 0:
+        return task.seeds.certificate
+    # A second score has to bear `noise: 0` out. On the dev split, the search has made one.
+    return 2 if task.certificate_split == "test" else 1
 
 
 def confidence_at(look: int) -> float:
@@ -66,8 +69,12 @@ def certify(
     look: int,
     head_runs: Sequence[Evaluation],
     baseline_runs: Sequence[Evaluation],
+    searched: tuple[Sequence[float], Sequence[float]] = ((), ()),
 ) -> Certificate:
-    """The i-th runs of both share a fresh seed. `look` counts the campaign's certificates from 1."""
+    """The i-th runs of both share a fresh seed. `look` counts the campaign's certificates from 1.
+
+    `searched` holds the head's and the baseline's scores from the search.
+    """
     ours, theirs = _scores(head_runs), _scores(baseline_runs)
     confidence = confidence_at(look)
     gain = low = high = None
@@ -76,7 +83,12 @@ def certify(
         objections.append(f"The head has {len(ours)} runs and the baseline {len(theirs)}; certify again.")
     if not objections:
         gain, low, high = interval(task, ours, theirs, confidence)
-        if low is None:
+        if task.noise == 0 and _belies_no_noise(task, (ours, theirs), searched):
+            low = high = None
+            objections.append(
+                "The task states `noise: 0`, but its scores vary. Remove it, so that the noise is measured."
+            )
+        elif low is None:
             objections.append(_why_no_interval(ours, theirs))
         readings = read_gates(task, [run.metrics for run in head_runs])
         objections += [f"The head fails a gate: {reading}." for reading in readings if not reading.passes]
@@ -102,6 +114,12 @@ def certify(
         head_seconds=head_seconds,
         notes=(*objections, *_caveats(task, len(ours)), *_compute(head_seconds, baseline_seconds)),
     )
+
+
+def _belies_no_noise(task: Task, now: Sequence[Sequence[float]], searched: Sequence[Sequence[float]]) -> bool:
+    if task.certificate_split == "test":
+        return any(map(varies, (*now, *searched)))
+    return any(varies([*fresh, *earlier]) for fresh, earlier in zip(now, searched, strict=True))
 
 
 def _scores(runs: Sequence[Evaluation]) -> list[float]:

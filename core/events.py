@@ -96,6 +96,12 @@ class RunEnded(Record):
     reason: str = ""
 
 
+class RestartUndone(Record):
+    """The task is as it was before a restart whose baseline never stood, so the old head is back."""
+
+    type: Literal["restart_undone"] = "restart_undone"
+
+
 class TrialStarted(Record):
     type: Literal["trial_started"] = "trial_started"
     trial: int
@@ -212,6 +218,7 @@ Event = Annotated[
     | TaskSet
     | RunStarted
     | RunEnded
+    | RestartUndone
     | TrialStarted
     | ModelCalled
     | Drafted

@@ -23,6 +23,8 @@ _FADE = 0.995
 """Old trials count less, because good edits run out."""
 _LEAST_VARIANCE = 0.03
 """Proposals are not truly independent draws, so no number of them pins the head's score exactly."""
+_MOST_LIFT = 1.0
+"""In standard errors of the head's own runs."""
 _RECIPES_FOR_NOISE = 32
 _RECIPES_FOR_GATES = 10
 _RUNS_PER_RECIPE = 12
@@ -73,6 +75,8 @@ class Experience:
     """By trial, for the latest heads and winners."""
     metrics: Mapping[int, Sequence[Mapping[str, float]]] = field(default_factory=dict)
     """By trial, all the numbers of the latest repeated runs. They show how noisy a gate is."""
+    unrepeated: int = 0
+    """Contests since a candidate last ran twice."""
 
     def after(self, trial: Trial, base: Trial | None, sign: int, stated: float | None = None) -> "Experience":
         """With what a trial showed, once its contest has ended. `stated` is the task's `noise`."""
@@ -96,7 +100,9 @@ class Experience:
         if len(scores) < 2 or (group := offsets(scores[-_RUNS_PER_RECIPE:])) == self.repeats.get(trial):
             return self
         repeats = _latest(self.repeats, trial, group, _RECIPES_FOR_NOISE)
-        return Experience(repeats, pooled(repeats.values()), self.counts, self.levels, self.metrics)
+        return Experience(
+            repeats, pooled(repeats.values()), self.counts, self.levels, self.metrics, self.unrepeated
+        )
 
     def with_repeats(self, contest: Contest) -> "Experience":
         known, level, runs = self, self.levels.get(contest.base), len(contest.base_scores)
@@ -128,7 +134,8 @@ class Experience:
         counts = known.counts
         if not contest.merge:
             counts = tuple([_FADE * old + new for old, new in zip(counts, found.chances, strict=True)])
-        return Experience(known.repeats, known.measured, counts, levels, self.metrics)
+        unrepeated = self.unrepeated + 1 if len(contest.scores) == 1 else 0
+        return Experience(known.repeats, known.measured, counts, levels, self.metrics, unrepeated)
 
     @cached_property
     def shares(self) -> list[float]:
@@ -164,11 +171,11 @@ class Experience:
         if known is None or len(usual) < len(scores):
             return Level(fmean(usual), 1 / len(usual), len(scores))
         fresh = scores[known.runs :]
-        if not fresh:
-            return known
         variance = 1 / (1 / known.variance + len(fresh))
         mean = known.mean + variance * sum(score - known.mean for score in fresh)
-        return Level(mean, variance, len(scores), known.rivals, known.ties)
+        # Rivals that all score above the head may share one good idea, so they can lift it only so far.
+        ceiling = fmean(scores) + _MOST_LIFT * deviation / math.sqrt(len(scores))
+        return Level(min(mean, ceiling), variance, len(scores), known.rivals, known.ties)
 
 
 def _latest(entries: Mapping[int, T], key: int, value: T, most: int) -> dict[int, T]:

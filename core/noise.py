@@ -43,7 +43,7 @@ def pooled(groups: Iterable[Sequence[float]]) -> Noise | None:
         return Noise(0.0, sum(map(len, groups))) if groups else None
     typical = sizes[(len(sizes) - 1) // 2]
     # With few repeats the typical size is itself a guess, so only the wildest runs are left out.
-    limit = WILD * (1 + 16 / len(sizes) ** 2)
+    limit = WILD * (1 + 160 / len(sizes) ** 3)
     squares, freedom = 0.0, 0
     for group in groups:
         total, count = 0.0, 0

@@ -20,10 +20,14 @@ UNREAL_KEEP_COST = 1.0
 """What a keep that is not real costs beside its harm: it clutters the recipe and misleads the specialists."""
 _ENOUGH_REPEATS = 8
 """Until the noise has this many degrees of freedom, every candidate that is ahead runs twice."""
+_CONTESTS_BEFORE_REPEAT = 8
+"""Noise that is overrated asks for no repeats, so without this nothing would correct it."""
 _HEAD_RUN_BONUS = 1.5
 """A run of the head also serves the candidates to come."""
 _RIVALS_BEFORE_RECHECK = 15
 _TIES_BEFORE_RECHECK = 3
+_LIFT_BEFORE_RECHECK = 0.9
+_MOST_HEAD_RUNS = 12
 _YIELDS = [0.6 * min(effect, 4) * chance_to_win(effect) for effect in EFFECTS]
 """What a new candidate with each effect brings in per evaluation. The cap keeps a few early leaps
 from making every repeat look wasteful."""
@@ -53,7 +57,8 @@ def next_step(
     of_new_candidate = 0.01 + sum(share * gain for share, gain in zip(known.shares, _YIELDS, strict=True))
     if max(of_run, of_base_run) > of_new_candidate:
         return "run" if of_run >= of_base_run else "run_base"
-    if runs == 1 and mean > head.mean and known.freedom(stated) < _ENOUGH_REPEATS:
+    stale = stated is None and known.unrepeated >= _CONTESTS_BEFORE_REPEAT
+    if runs == 1 and mean > head.mean and (stale or known.freedom(stated) < _ENOUGH_REPEATS):
         return "run"
     if worth <= 0:
         return "discard"
@@ -72,6 +77,10 @@ def beats(score: float, other: float, min_gain: float) -> bool:
 def _head_is_in_doubt(contest: Contest, judgement: Judgement) -> bool:
     """One freak run must not make a head unbeatable, nor one that diverged make it a pushover."""
     scores = contest.base_scores
+    # When its rivals keep scoring above it, only its own runs can tell an unlucky head from better rivals.
+    lift = (judgement.head.mean - fmean(scores)) * math.sqrt(len(scores)) / judgement.deviation
+    if lift > _LIFT_BEFORE_RECHECK and len(scores) < min(judgement.head.rivals / 2, _MOST_HEAD_RUNS):
+        return True
     if len(scores) == 1:
         return judgement.head.rivals >= _RIVALS_BEFORE_RECHECK
     return len(scores) == 2 and len(tame(scores, judgement.deviation)) == 1

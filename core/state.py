@@ -11,6 +11,10 @@ from trialforge.experience import Experience
 from trialforge.records import Certificate, Evaluation, Failure, FailureLabel, Trial
 
 LEADERS = 10
+_OF_AN_EPOCH = (
+    *("task", "epoch", "origin", "chain", "leaders", "winners", "fingerprints", "preflights", "experience"),
+    *("look", "proposals_since_keep"),
+)
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,15 @@ class Look:
     number: int
     head: int
     runs: list[Evaluation] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Epoch:
+    """All that held under a baseline."""
+
+    chain: list[int]
+    digests: dict[str, str]
+    attributes: dict[str, Any]
 
 
 class State:
@@ -61,6 +74,8 @@ class State:
         self.caveats: dict[str, None] = {}
         self.spent = Spent()
         self.unpriced_calls = 0
+        self.before_restart: Epoch | None = None
+        """Kept until the new baseline stands."""
         self._begin_run()
         self._begin_epoch(0, None)
 
@@ -68,6 +83,7 @@ class State:
         self.spent_before_run = self.spent
         self.first_trial_of_run = len(self.trials)
         self.aborts_in_a_row = 0
+        self.unevaluated_in_a_row = 0
         self.scorer_crashes_in_a_row = 0
         self.head_failure: Failure | None = None
 
@@ -147,6 +163,9 @@ class State:
                 self._begin_run()
             case events.RunEnded():
                 self.run, self.ended = None, event if event.end else self.ended
+            case events.RestartUndone() if self.before_restart:
+                self._forget(self.epoch)
+                vars(self).update(self.before_restart.attributes, before_restart=None)
             case events.TrialStarted():
                 self._start(event, at)
             case events.ModelCalled():
@@ -193,16 +212,24 @@ class State:
         self.trials[number] = self.trials[number].model_copy(update=changes)
         return self.trials[number]
 
+    def _forget(self, baseline: int) -> None:
+        """A baseline that never stood gives its number to the next trial."""
+        del self.trials[baseline:]
+        self.pending.discard(baseline)
+        for numbers in self.by_label.values():
+            numbers[:] = [other for other in numbers if other != baseline]
+
     def _start(self, event: events.TrialStarted, at: datetime) -> None:
         number = event.trial
         facts = event.model_dump(include={"kind", "parent", "base", "merged_from", "specialist", "reason"})
         if number < len(self.trials):
-            # A baseline that never stood gives its number to the next attempt.
-            for numbers in self.by_label.values():
-                numbers[:] = [other for other in numbers if other != number]
-        self.trials[number:] = [Trial(number=number, started_at=at, **facts)]
+            self._forget(number)
+        self.trials.append(Trial(number=number, started_at=at, **facts))
         self.pending.add(number)
         if event.kind == "baseline":
+            if self.chain and self.task:
+                attributes = {name: getattr(self, name) for name in _OF_AN_EPOCH}
+                self.before_restart = Epoch(self.chain, self.task.digests, attributes)
             self._begin_epoch(number, event.origin)
         if event.kind == "proposal":
             self._spend(trials=1)
@@ -216,7 +243,7 @@ class State:
 
     def _evaluate(self, run: Evaluation) -> None:
         self._spend(evaluator_time=run.seconds)
-        self.aborts_in_a_row = 0
+        self.aborts_in_a_row = self.unevaluated_in_a_row = 0
         if run.purpose in ("certificate", "replay", "ablation"):
             self.side_runs.append(run)
             if run.purpose == "certificate" and self.look:
@@ -244,9 +271,11 @@ class State:
             self._learn(trial)
         if event.status in ("baseline", "keep"):
             self.chain.append(number)
+            self.before_restart = None
             self.proposals_since_keep = 0
         if failure:
             self.by_label[failure.label].append(number)
+            self.unevaluated_in_a_row += not trial.evaluations
         if failure and failure.label == "harness_abort":
             self.aborts_in_a_row += 1
             self._allow_again(trial)

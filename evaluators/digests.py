@@ -101,11 +101,16 @@ def measurement_digests(task: Task, digests: Digests) -> dict[str, str]:
             data = stage.data
             paths = (data.dev, data.test) if isinstance(data, SplitData) else (data,)
             parts[f"the {name} stage's data"] = [digests.of(path) for path in paths]
-    if (files := task.stages.score.files) is not None:
-        # With `files: .` the goal, the specialists and the budget lie among them, and may always change.
-        advice = {files / "task.yaml", files / "task.yml", *task.knowledge}
-        parts["the evaluator's files"] = digests.of(files, without=advice)
+    if evaluator := evaluator_digest(task, digests):
+        parts["the evaluator's files"] = evaluator
     return {name: value_digest(value) for name, value in parts.items()}
+
+
+def evaluator_digest(task: Task, digests: Digests) -> str | None:
+    if (files := task.stages.score.files) is None:
+        return None
+    # With `files: .` the goal, the specialists and the budget lie among them, and may always change.
+    return digests.of(files, without={files / "task.yaml", files / "task.yml", *task.knowledge})
 
 
 def value_digest(value: object) -> str:

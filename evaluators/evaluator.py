@@ -10,7 +10,7 @@ from pathlib import Path
 
 from trialforge.errors import Cancelled, HarnessFault
 from trialforge.evaluators import failures, scores
-from trialforge.evaluators.digests import Digests
+from trialforge.evaluators.digests import Digests, evaluator_digest
 from trialforge.evaluators.handover import Refused, freeze, remove_tree, survey
 from trialforge.evaluators.held_out import declared_paths
 from trialforge.evaluators.stages import Jobs, Request, code_size, copy_code
@@ -188,13 +188,13 @@ class Evaluator:
         )
 
     def _evidence(self, attempt: _Attempt) -> Evidence:
-        files, jobs = self._task.stages.score.files, attempt.jobs
+        jobs = attempt.jobs
         data = {stage: job.inputs["TRIAL_DATA"] for stage, job in jobs.items() if "TRIAL_DATA" in job.inputs}
         try:
             return Evidence(
                 sandbox=self._sandbox.name,
                 image=self._sandbox.image,
-                evaluator=self._digests.of(files) if files else None,
+                evaluator=evaluator_digest(self._task, self._digests),
                 data={stage: self._digests.of(path) for stage, path in data.items()},
                 limits={stage: asdict(job.caps) | {"gpus": len(job.gpus)} for stage, job in jobs.items()},
                 artifact=attempt.artifact,

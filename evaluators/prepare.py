@@ -7,6 +7,8 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -22,17 +24,17 @@ _LOG_BYTES_READ = 64_000
 _LOG_CHARACTERS_SHOWN = 3000
 
 
-def prepare(taskfile: TaskFile, digests: Digests) -> None:
+def prepare(taskfile: TaskFile, digests: Digests, stopped: Callable[[], bool] = lambda: False) -> None:
     """Fill the task's prepared folder unless it is up to date, and check that all its data is there."""
     if taskfile.task.prepare is not None:
         try:
-            _fill_once(taskfile, taskfile.task.prepare, digests)
+            _fill_once(taskfile, taskfile.task.prepare, digests, stopped)
         except OSError as error:
             raise HarnessFault(f"Cannot prepare the task in {taskfile.prepared}: {error}") from error
     _check_paths(taskfile)
 
 
-def _fill_once(taskfile: TaskFile, step: Prepare, digests: Digests) -> None:
+def _fill_once(taskfile: TaskFile, step: Prepare, digests: Digests, stopped: Callable[[], bool]) -> None:
     prepared = taskfile.prepared
     python = taskfile.task.python or Path(sys.executable)
     stamp, lock, partial = (Path(f"{prepared}.{suffix}") for suffix in ("stamp", "lock", "partial"))
@@ -47,7 +49,7 @@ def _fill_once(taskfile: TaskFile, step: Prepare, digests: Digests) -> None:
         remove_tree(partial)
         partial.mkdir()
         try:
-            _run(step, taskfile.path, python, partial)
+            _run(step, taskfile.path, python, partial, stopped)
             stamp.unlink(missing_ok=True)
             remove_tree(prepared)
             partial.rename(prepared)
@@ -56,7 +58,7 @@ def _fill_once(taskfile: TaskFile, step: Prepare, digests: Digests) -> None:
             remove_tree(partial)
 
 
-def _run(step: Prepare, task_path: Path, python: Path, into: Path) -> None:
+def _run(step: Prepare, task_path: Path, python: Path, into: Path, stopped: Callable[[], bool]) -> None:
     with tempfile.TemporaryDirectory(dir=into.parent) as commands, tempfile.TemporaryFile() as log:
         for name in ("python", "python3"):  # scripts, since a link would lose a virtual environment
             Path(commands, name).write_text(f'#!/bin/sh\nexec {shlex.quote(str(python))} "$@"\n')
@@ -72,11 +74,18 @@ def _run(step: Prepare, task_path: Path, python: Path, into: Path) -> None:
             start_new_session=True,
         )
         try:
-            if process.wait(step.timeout) == 0:
+            deadline = time.monotonic() + step.timeout
+            while process.poll() is None and time.monotonic() < deadline:
+                if stopped():
+                    raise TrialforgeError("The run was stopped while its task was being prepared.")
+                time.sleep(0.05)
+            if process.returncode == 0:
                 return
             problem = f"exited with status {process.returncode}; correct it"
-        except subprocess.TimeoutExpired:
-            problem = f"was stopped at its limit of {format_duration(step.timeout)}; raise `prepare.timeout`"
+            if process.returncode is None:
+                problem = (
+                    f"was stopped at its limit of {format_duration(step.timeout)}; raise `prepare.timeout`"
+                )
         finally:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(process.pid, signal.SIGKILL)

@@ -5,7 +5,7 @@ import threading
 from trialforge import events
 from trialforge.agenda import fresh_seed
 from trialforge.budget import Ending
-from trialforge.certificate import certificate_seeds, interval
+from trialforge.certificate import interval
 from trialforge.flows.baseline import failure_of
 from trialforge.flows.campaign import Campaign
 from trialforge.flows.evaluate import Order, measure_all
@@ -28,7 +28,7 @@ def ablate(campaign: Campaign, launch: Launch, *, drop: bool) -> Ending | None:
         return None
     seeds = [
         fresh_seed(state.seed, "ablation", len(state.trials), index)
-        for index in range(certificate_seeds(task))
+        for index in range(1 if task.noise == 0 else task.seeds.certificate)
     ]
     if ending := measure_all(
         campaign, launch, [Order(state.head.number, "ablation", seed) for seed in seeds]

@@ -44,6 +44,12 @@ class Campaign:
     """Why the run has to end at once."""
     ending: Ending | None = None
     """How the search ended."""
+    outage: Ending | None = None
+    """A model is away: nothing more is proposed, and the rest goes on."""
+    room: tuple[float, float] = (0, 0)
+    """The time and the evaluator time that were left when the search began."""
+    check_unchanged: Callable[[], None] = lambda: None
+    """Raises `BadInput` if the task's files no longer measure what they did when the run began."""
     proposal_seconds: deque[float] = field(default_factory=lambda: deque(maxlen=9))
 
     @property
@@ -86,16 +92,11 @@ def patiently(work: Callable[[], _Result], cancel: threading.Event) -> _Result:
 
 
 @contextmanager
-def halting_on_signals(campaign: Campaign) -> Iterator[list[int]]:
-    """Turn Ctrl-C and its kin into an orderly end, so that none lands in the middle of a write.
-
-    Gives the signals that came.
-    """
-    received: list[int] = []
+def halting_on_signals(halt: Callable[[Ending], None]) -> Iterator[None]:
+    """Turn Ctrl-C and its kin into an orderly end, so that none lands in the middle of a write."""
 
     def handle(number: int, _frame: object) -> None:
-        received.append(number)
-        campaign.halt(Ending("stopped", f"It was stopped by {signal.Signals(number).name}."))
+        halt(Ending("stopped", f"It was stopped by {signal.Signals(number).name}."))
 
     ours = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
     # Under nohup, a hang-up is meant to be ignored.
@@ -105,7 +106,7 @@ def halting_on_signals(campaign: Campaign) -> Iterator[list[int]]:
     in_main = threading.current_thread() is threading.main_thread()
     previous = {number: signal.signal(number, handle) for number in heeded if in_main}
     try:
-        yield received
+        yield
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)

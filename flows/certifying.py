@@ -4,7 +4,7 @@ import logging
 
 from trialforge import events
 from trialforge.agenda import fresh_seed
-from trialforge.budget import Ending
+from trialforge.budget import Ending, certificate_needs
 from trialforge.certificate import certificate_seeds, certify
 from trialforge.events import FAILED_ENDS
 from trialforge.flows.campaign import Campaign
@@ -17,12 +17,13 @@ log = logging.getLogger(__name__)
 
 def certify_if_due(campaign: Campaign, launch: Launch) -> None:
     state = campaign.state
-    broken = campaign.halted or (campaign.ending and campaign.ending.end in FAILED_ENDS)
+    end = campaign.ending.end if campaign.ending else None
+    broken = campaign.halted or (end in FAILED_ENDS and end != "model_unavailable")
     if broken or not campaign.certifies or len(state.chain) < 2 or state.certificate:
         return
     if (cut := certify_head(campaign, launch)) and not campaign.halted:
         log.warning(
-            "The certificate is unfinished. %s `trialforge certify %s` goes on with it.",
+            "The head has no certificate yet. %s `trialforge certify %s` makes it.",
             cut.reason,
             state.name,
         )
@@ -36,7 +37,7 @@ def certify_head(campaign: Campaign, launch: Launch) -> Ending | None:
         record(events.Certified(certificate=_nothing_to_show(campaign)))
         return None
     if state.look is None or state.look.head != head:
-        if ending := campaign.purse.lacks():
+        if ending := campaign.purse.lacks(*certificate_needs(task, state, state.head, campaign.slots.count)):
             return ending
         record(events.LookStarted(look=state.looks + 1, head=head))
     look = state.look
@@ -64,6 +65,7 @@ def certify_head(campaign: Campaign, launch: Launch) -> Ending | None:
         look=look.number,
         head_runs=[run for run in runs if run.trial == head],
         baseline_runs=[run for run in runs if run.trial == baseline],
+        searched=(state.head.scores, state.baseline.scores),
     )
     record(
         events.Certified(

@@ -35,10 +35,11 @@ def _evaluate(campaign: Campaign, order: Order, name: str, cancel: threading.Eve
     trial = campaign.state.trials[order.trial]
     tree = trial.tree or ""
     with campaign.slots.take(name, cancel) as gpus:
-        if needs_preflight(campaign, tree):
-            preflight(campaign, trial.number, tree, gpus, cancel)
-        if campaign.state.preflights.get(tree):
-            return
+        if trial.status == "pending":
+            if needs_preflight(campaign, tree):
+                preflight(campaign, trial.number, tree, gpus, cancel)
+            if campaign.state.preflights.get(tree):
+                return
 
         def measure() -> tuple[datetime, Measurement]:
             started_at = datetime.now(UTC)
@@ -54,6 +55,7 @@ def _evaluate(campaign: Campaign, order: Order, name: str, cancel: threading.Eve
 
         started_at, measurement = patiently(measure, cancel)
         times = {"started_at": started_at, "finished_at": datetime.now(UTC)}
+    patiently(campaign.check_unchanged, cancel)
     run = Evaluation.model_validate({**dict(measurement), **vars(order), **times, "commit": trial.commit})
     campaign.ledger.record(events.Evaluated(evaluation=run))
 

@@ -23,7 +23,7 @@ def absorb(campaign: Campaign, key: Hashable, done: Started) -> None:
     try:
         done.result()
     except ModelUnavailable as error:
-        campaign.halt(Ending("model_unavailable", str(error)))
+        campaign.outage = Ending("model_unavailable", str(error))
     except BadInput as error:
         campaign.halt(Ending("model_refused" if isinstance(error, ModelRefused) else "bad_input", str(error)))
     except Exception as error:
@@ -31,6 +31,11 @@ def absorb(campaign: Campaign, key: Hashable, done: Started) -> None:
         log.error("A fault of the harness: %s", error, exc_info=not isinstance(error, HarnessFault | OSError))
         if not isinstance(key, int):
             raise
+        if campaign.state.trials[key].kind == "merge" and isinstance(error, HarnessFault | OSError):
+            campaign.halt(
+                Ending("harness_fault", str(error))
+            )  # it stays pending, or its winner would be lost
+            return
         failure = Failure(label="harness_abort", feedback=f"{type(error).__name__}: {error}")
         campaign.ledger.record(events.Decided(trial=key, status="failed", failure=failure))
 

@@ -12,6 +12,7 @@ from trialforge.flows.faults import absorb, breaker, check_scorer
 from trialforge.flows.inbox import take_requests
 from trialforge.flows.merge_queue import advance_merge_queue
 from trialforge.flows.workers import Launch, Step, Workers
+from trialforge.units import format_duration
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +25,7 @@ def conduct(campaign: Campaign, launch: Launch) -> Ending:
 
 
 def search(campaign: Campaign, launch: Launch) -> Ending:
+    _take_stock(campaign)
     with Workers(launch) as workers:
         while True:
             with campaign.ledger.lock:
@@ -56,9 +58,13 @@ def _advance_trials(campaign: Campaign, workers: Workers) -> None:
         move = next_move(campaign, trial)
         if not isinstance(move, Step):
             campaign.ledger.record(move)
-        elif move.kind == "submit" or (
-            (move.kind == "propose" or workers.evaluating < campaign.slots.count)
-            and not _lacks_time(campaign, workers, evaluations=1)
+        elif (
+            move.kind == "submit"
+            or (move.kind == "propose" and trial.kind == "merge")
+            or (
+                (not campaign.outage if move.kind == "propose" else workers.evaluating < campaign.slots.count)
+                and not _lacks_time(campaign, workers, evaluations=1)
+            )
         ):
             workers.start(trial.number, move)
 
@@ -66,7 +72,11 @@ def _advance_trials(campaign: Campaign, workers: Workers) -> None:
 def _open_trial(campaign: Campaign, workers: Workers) -> Ending | None:
     """Start one if the slots need it. Gives the end that bars new trials, if one does."""
     state, slots = campaign.state, campaign.slots.count
-    if ending := campaign.purse.bars_proposing() or _lacks_time(campaign, workers, evaluations=1):
+    if (
+        ending := campaign.outage
+        or campaign.purse.bars_proposing()
+        or _lacks_time(campaign, workers, evaluations=1)
+    ):
         return ending
     team = [member.spec for member in campaign.team.values()]
     follow_ups = campaign.task.follow_ups and campaign.task.control != "no_lineage"
@@ -85,6 +95,20 @@ def _open_trial(campaign: Campaign, workers: Workers) -> Ending | None:
 def _lacks_time(campaign: Campaign, workers: Workers, evaluations: int) -> Ending | None:
     """Whether so many more evaluations, after those that run, would eat into the certificate's share."""
     purse, seconds = campaign.purse, MARGIN * usual_seconds(campaign.state)
-    time, work = purse.certificate_needs(campaign.slots.count) if campaign.certifies else (0, 0)
+    time, work = purse.reserve(campaign.slots.count, campaign.room) if campaign.certifies else (0, 0)
     running = workers.evaluating if evaluations else 0
-    return purse.lacks(time + evaluations * seconds, work + (running + evaluations) * seconds)
+    ending = purse.lacks(time + evaluations * seconds, work + (running + evaluations) * seconds)
+    if ending and time:
+        held = format_duration(time if ending.end == "time_spent" else work)
+        return Ending(ending.end, f"{ending.reason[:-1]}, of which {held} was held back for a certificate.")
+    return ending
+
+
+def _take_stock(campaign: Campaign) -> None:
+    purse = campaign.purse
+    campaign.room = purse.left("time"), purse.left("evaluator_time")
+    if campaign.certifies and not any(purse.reserve(campaign.slots.count, campaign.room)):
+        log.warning(
+            "A certificate would take most of this run's budget, so no time is held back for it. "
+            "Run `trialforge certify` afterwards, lower `seeds.certificate`, or allow more time."
+        )

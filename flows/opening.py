@@ -5,6 +5,7 @@ import secrets
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 
 from trialforge import events
 from trialforge.agents.command import confinement_gap
@@ -29,12 +30,13 @@ from trialforge.lineage.ledger import Ledger
 from trialforge.lineage.lessons import lessons_for
 from trialforge.lineage.publish import publishing
 from trialforge.lineage.repository import Repository
+from trialforge.lineage.requests import waiting_requests
 from trialforge.lineage.retention import PrunedStore
 from trialforge.narration import narrate
 from trialforge.options import RunOptions
 from trialforge.sandbox.choose import open_sandbox
 from trialforge.sandbox.protocol import Runtime, Sandbox
-from trialforge.task import Bounds
+from trialforge.task import Bounds, Task
 from trialforge.taskfile import TaskFile
 from trialforge.team import CommandSpec, LlmSpec, SpecialistSpec, TunerSpec
 from trialforge.text import secrets_in_environment
@@ -67,7 +69,7 @@ def open_campaign(taskfile: TaskFile, options: RunOptions, *, searching: bool = 
         stack.callback(remove_tree, folder.scratch)
 
         digests = Digests(options.home / "digests.json")
-        prepare(taskfile, digests)
+        _prepare(taskfile, digests, folder)
         sandbox = _open_sandbox(taskfile, options, ledger, specs)
         repository = stack.enter_context(closing(Repository(folder.repository, ledger.secrets)))
         store = PrunedStore(ledger)
@@ -80,8 +82,11 @@ def open_campaign(taskfile: TaskFile, options: RunOptions, *, searching: bool = 
         campaign = Campaign(task, ledger, repository, evaluator, slots, bounds, options.certify, started)
 
         found = measurement_digests(task, digests)
+        campaign.check_unchanged = partial(_check_unchanged, task, digests, dict(found))
         if searching:
             found[RECIPE] = snapshot_recipe(campaign, taskfile)
+        if searching and state.before_restart and state.before_restart.digests == found:
+            ledger.record(events.RestartUndone())
         fresh = needs_baseline(campaign, changed_since(campaign, found), searching=searching)
         with campaign.checkout(found[RECIPE] if fresh else state.baseline.commit) as baseline:
             campaign.team = form_team(task, specs, baseline, hidden_paths(taskfile, options.home))
@@ -89,7 +94,7 @@ def open_campaign(taskfile: TaskFile, options: RunOptions, *, searching: bool = 
         ledger.listeners.append(
             lambda event: log.info("%s", line) if (line := narrate(event, state)) else None
         )
-        stack.enter_context(halting_on_signals(campaign))
+        stack.enter_context(halting_on_signals(campaign.halt))
         _start_run(campaign, options, sandbox, specs)
         stack.enter_context(_ending_the_run(campaign, searching=searching))
         if fresh:  # before the task is set, so that no crash can leave old scores under a new task
@@ -97,6 +102,28 @@ def open_campaign(taskfile: TaskFile, options: RunOptions, *, searching: bool = 
         if searching and (described := _described(taskfile, found, state.task, lessons)) != state.task:
             ledger.record(described)
         yield campaign
+
+
+def _prepare(taskfile: TaskFile, digests: Digests, folder: CampaignFolder) -> None:
+    signalled: list[Ending] = []
+
+    def stopped() -> bool:
+        return bool(signalled) or any(request.kind == "stop" for request in waiting_requests(folder).values())
+
+    with halting_on_signals(signalled.append):
+        prepare(taskfile, digests, stopped)
+    if signalled:
+        raise TrialforgeError(signalled[0].reason)
+
+
+def _check_unchanged(task: Task, digests: Digests, before: dict[str, str]) -> None:
+    if changed := [
+        name for name, digest in measurement_digests(task, digests).items() if digest != before[name]
+    ]:
+        raise BadInput(
+            f"While the campaign ran, this changed: {', '.join(changed)}. No score from after that was recorded. "
+            "Undo the change and run again, or set `on_change: restart` for a new baseline"
+        )
 
 
 def _key_names(spec: SpecialistSpec) -> tuple[str, ...]:
@@ -175,7 +202,7 @@ def _ending_the_run(campaign: Campaign, *, searching: bool) -> Iterator[None]:
     try:
         yield
     except TrialforgeError as error:
-        fault = Ending("harness_fault", str(error))
+        fault = Ending("bad_input" if isinstance(error, BadInput) else "harness_fault", str(error))
         raise
     finally:
         ending = campaign.halted or campaign.ending or fault

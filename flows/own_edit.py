@@ -6,13 +6,11 @@ from pathlib import Path
 from trialforge.errors import BadInput, TrialforgeError
 from trialforge.lineage.home import CampaignFolder, existing_campaign
 from trialforge.lineage.ledger import AlreadyRunning, read_state
-from trialforge.lineage.requests import Request, drop_request, leave_request
+from trialforge.lineage.requests import Request, checked_text, drop_request, leave_request
 from trialforge.options import RunOptions
 from trialforge.records import Trial
 from trialforge.taskfile import TaskFile, load_task
 from trialforge.text import redact, secrets_in_environment
-
-LONGEST_TEXT = 4000
 
 
 def taskfile_of(campaign: str, home: Path) -> TaskFile:
@@ -21,12 +19,6 @@ def taskfile_of(campaign: str, home: Path) -> TaskFile:
     if known is None or known.reference is None:
         raise BadInput(f"The campaign {campaign} has no code to run: it was imported, or never started")
     return load_task(known.reference, home)
-
-
-def checked_text(text: str, what: str) -> str:
-    if not 0 < len(text.strip()) <= LONGEST_TEXT:
-        raise BadInput(f"A {what} has 1 to {LONGEST_TEXT} characters, and this one has {len(text.strip())}")
-    return redact(text.strip().encode(errors="replace").decode(), secrets_in_environment())
 
 
 def try_edit(

@@ -64,6 +64,13 @@ def read_journal(path: Path) -> Iterator[tuple[Entry, Tip]]:
         raise BrokenJournal(path, tip.line + 1, f"the journal ends here, but it had {noted.line} lines")
 
 
+def check_end(path: Path) -> None:
+    """The tip is noted only once a line is on disk, so a line that it counts was not torn by a crash."""
+    noted = _noted_tip(path).line
+    if (whole := path.read_bytes().count(b"\n")) < noted:
+        raise BrokenJournal(path, whole + 1, "this line was edited or cut: it has lost its end")
+
+
 def _checked(path: Path, raw: bytes, tip: Tip) -> Entry:
     number = tip.line + 1
     if not raw.endswith(_SEAL % hashlib.sha256(raw[:-_SEAL_LENGTH]).hexdigest().encode()):

@@ -4,9 +4,13 @@ import time
 import uuid
 from typing import Literal
 
+from trialforge.errors import BadInput
 from trialforge.files import write_whole
 from trialforge.lineage.home import CampaignFolder
 from trialforge.records import Record
+from trialforge.text import redact, secrets_in_environment
+
+LONGEST_TEXT = 4000
 
 
 class Request(Record):
@@ -14,6 +18,12 @@ class Request(Record):
     text: str = ""
     """The note, or the trial's hypothesis."""
     diff: str = ""
+
+
+def checked_text(text: str, what: str) -> str:
+    if not 0 < len(text.strip()) <= LONGEST_TEXT:
+        raise BadInput(f"A {what} has 1 to {LONGEST_TEXT} characters, and this one has {len(text.strip())}")
+    return redact(text.strip().encode(errors="replace").decode(), secrets_in_environment())
 
 
 def leave_request(folder: CampaignFolder, request: Request) -> str:

@@ -12,7 +12,12 @@ from trialforge.state import State
 
 def worthwhile_artifacts(state: State) -> dict[str, int]:
     """One for each such trial, that of its first full run, with the trial's number."""
-    firsts = [run for number in (*state.chain, *state.pending) for run in state.trials[number].full_runs[:1]]
+    earlier = state.before_restart.chain if state.before_restart else ()
+    firsts = [
+        run
+        for number in (*earlier, *state.chain, *state.pending)
+        for run in state.trials[number].full_runs[:1]
+    ]
     return {run.evidence.artifact: run.trial for run in firsts if run.evidence and run.evidence.artifact}
 
 

@@ -105,6 +105,7 @@ def test_a_docker_engine_that_is_down_gets_its_cure(command, tmp_path):
             lambda f: f.journal.write_text(f.journal.read_text().replace('"score": 11.0', '"score": 1.0')),
             "was edited",
         ),
+        (lambda f: f.journal.write_text(f.journal.read_text()[:-1]), "lost its end"),
         (lambda f: [shutil.rmtree(path) for path in f.artifacts.iterdir()], "artifact of trial 0"),
         (lambda f: [path.unlink() for path in f.repository.glob("objects/??/*")], "recipe.git is damaged"),
     ],

@@ -2,10 +2,11 @@
 
 import itertools
 import logging
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support.toy import column, run_in_threads, setting, toy_task
+from tests.support.toy import column, run_in_threads, setting, toy_task, wait_until
 from trialforge import api
 from trialforge.errors import HarnessFault
 from trialforge.evaluators.evaluator import Evaluator
@@ -134,3 +135,64 @@ def test_after_three_scorer_crashes_the_head_shows_whose_fault_they_are(tmp_path
     assert column("failure_label", "evaluations", "trial = 0 and purpose = 'repeat'") == [
         "invalid_output" if scorer_breaks else None
     ]
+
+
+def test_a_false_noise_of_0_earns_no_certificate(tmp_path):
+    summary = run_in_threads(toy_task(tmp_path, [setting(A=-50)], jitter=1, noise=0), trials=1)
+    assert (summary.certificate.verdict, summary.certificate.low) == ("not_shown", None)
+
+
+def test_a_certificate_that_cannot_fit_does_not_keep_the_search_from_running(tmp_path, caplog):
+    keys = {"seeds": {"baseline": 2, "certificate": 1000}, "budget": {"trials": 1, "evaluator_time": 60}}
+    summary = run_in_threads(toy_task(tmp_path, [setting(A=-50)], jitter=0.1, sleep=0.05, **keys))
+    assert (summary.head, summary.certificate) == (1, None)
+    assert "no time is held back" in caplog.text
+
+
+def test_an_evaluator_edited_during_a_run_ends_it_before_a_score_is_mixed_in(tmp_path, monkeypatch):
+    task, measure = toy_task(tmp_path, [setting(A=9)]), Evaluator.measure
+    run_in_threads(task, trials=0)
+
+    def after_an_edit(*arguments, **keywords):
+        (tmp_path / "evaluator/score.py").write_text("""print('{"loss": 0}')""")
+        return measure(*arguments, **keywords)
+
+    monkeypatch.setattr(Evaluator, "measure", after_an_edit)
+    assert run_in_threads(task, trials=1).state == "bad_input"
+    assert column("(status, score)") == [("baseline", 15), ("pending", None)]
+
+
+def test_undoing_a_change_that_broke_the_baseline_brings_the_head_back(tmp_path):
+    task = toy_task(tmp_path, [setting(A=1), setting(B=1)], on_change="restart")
+    run_in_threads(task, trials=1)
+    script = tmp_path / "recipe/train.py"
+    sound = script.read_text()
+    script.write_text("typo")
+    assert run_in_threads(task).state == "baseline_failed"
+    script.write_text(sound)
+    assert run_in_threads(task, trials=1).head_score == 7
+    assert column("status") == ["baseline", "keep", "keep"]
+    api.verify("toy")
+
+
+def test_a_fault_during_a_merge_does_not_lose_the_winner(tmp_path, monkeypatch):
+    task = toy_task(tmp_path, [setting(A=1), setting(B=1)])
+    faulty(monkeypatch, [None, None, *[HarnessFault("the engine is gone")] * 3])
+    assert run_in_threads(task, trials=2, slots=2).state == "harness_fault"
+    assert run_in_threads(task, trials=0, certify=False).head_score == 7
+
+
+def test_a_check_that_the_head_fails_blocks_no_certificate(tmp_path):
+    run_in_threads(toy_task(tmp_path, [setting(A=1)]), trials=1, certify=False)
+    toy_task(tmp_path, [setting(A=1)], rules={"check": "false"})
+    assert api.certify("toy", sandbox="process").verdict == "improved"
+
+
+def test_a_stop_ends_a_task_that_is_still_being_prepared(tmp_path):
+    task = toy_task(tmp_path, prepare={"command": "touch started; sleep 200"})
+    with ThreadPoolExecutor() as pool:
+        run = pool.submit(run_in_threads, task)
+        wait_until((tmp_path / "started").exists)
+        assert api.stop("toy")
+        with pytest.raises(api.TrialforgeError, match="stopped"):
+            run.result()

@@ -86,7 +86,7 @@ def test_a_specialists_sql_sees_no_sealed_score_and_no_file(home, tmp_path):
         toy_task(tmp_path, [setting(A=1)], stages={"score": {"data": {"dev": "dev", "test": "test"}}}),
         trials=1,
     )
-    assert column("count(*)", "evaluations", "split = 'test'", order="1") == [2]
+    assert column("count(*)", "evaluations", "split = 'test'", order="1") == [4]
 
     folder = CampaignFolder(home, "toy")
     counts = "select count(*) n, max(metrics->>'sealed') seen, (select count(*) from certificates) c from evaluations"
