@@ -29,4 +29,4 @@ lint: install
 	@rm -rf build/lint && mkdir -p build/lint/trialforge
 	@ln -s $(abspath $(wildcard core/*.py) core/py.typed $(FOLDERS)) build/lint/trialforge
 	cd build/lint && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache --package trialforge
-	cd build/lint && ../../$(BIN)/lint-imports --config ../../pyproject.toml --no-cache
+	cd build/lint && ../../$(BIN)/lint-imports ../../pyproject.toml --no-cache

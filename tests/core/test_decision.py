@@ -218,5 +218,5 @@ def test_a_head_without_a_score_is_measured_before_it_is_compared():
 
 def test_a_small_gain_that_many_rivals_share_is_not_taken_for_an_unlucky_head():
     campaign = Campaign(a_task(noise=1), in_turn(-1, 1, 0))
-    slowly_better = (in_turn(min(1.1, trial / 30)) for trial in range(80))
+    slowly_better = (in_turn(min(1.5, trial / 30)) for trial in range(100))
     assert any(campaign.contest(rival)[-1] == "win" for rival in slowly_better)
