@@ -2,35 +2,44 @@
 
 import math
 import os
-import random
 import re
-import threading
-from collections import Counter
+import socket
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import psutil
 
 from trialforge.sandbox.watch import Usage
 
-_jobs_on_core: Counter[int] = Counter()
-_cores_lock = threading.Lock()
+_SEATS_PER_CORE = 1024
 
 
 @contextmanager
 def reserved_cores(cpus: float) -> Iterator[set[int]]:
-    """The cores with the fewest jobs; none where the system has no affinity."""
-    cores = list(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
-    random.SystemRandom().shuffle(cores)  # or two campaigns would crowd on the first cores
-    with _cores_lock:
-        chosen = set(sorted(cores, key=_jobs_on_core.__getitem__)[: math.ceil(cpus)])
-        _jobs_on_core.update(chosen)
+    """The cores with the fewest jobs, over all campaigns; none where the system has no affinity."""
+    cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
+    chosen: set[int] = set()
+    with ExitStack() as held:
+        for seat in range(_SEATS_PER_CORE):
+            for core in cores:
+                if len(chosen) < cpus and core not in chosen and _take_seat(core, seat, held):
+                    chosen.add(core)
+            if len(chosen) >= min(cpus, len(cores)):
+                break
+        yield chosen or set(cores[: math.ceil(cpus)])
+
+
+def _take_seat(core: int, seat: int, held: ExitStack) -> bool:
+    """An abstract socket's name is a lock that all users share, that needs no file and dies with its holder."""
+    lock = socket.socket(socket.AF_UNIX)
     try:
-        yield chosen
-    finally:
-        with _cores_lock:
-            _jobs_on_core.subtract(chosen)
+        lock.bind(f"\0trialforge-core-{core}-{seat}")
+    except OSError:
+        lock.close()
+        return False
+    held.enter_context(lock)
+    return True
 
 
 def pin(pid: int, cores: set[int]) -> None:
