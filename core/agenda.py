@@ -1,19 +1,18 @@
-"""What to try next: who proposes, on which code, how far ahead, and with which seed."""
+"""What to try next: who proposes, on which code, and with which seed."""
 
 import hashlib
 from collections.abc import Sequence
-from statistics import median
 
 from trialforge.events import TrialStarted
 from trialforge.records import Trial
 from trialforge.state import State
+from trialforge.task import Task
 from trialforge.team import LlmSpec, SpecialistSpec, TunerSpec
 
 STRIKES = 3
 """A command or a tuner that gives up this often in a row sits out the rest of the run."""
 NEAR_MISS = 0.25
 """As a share of the limit."""
-_SLOW_PROPOSAL_SECONDS = 1.5
 
 
 def fresh_seed(campaign_seed: int, *place: object) -> int:
@@ -29,7 +28,7 @@ def is_benched(state: State, specialist: SpecialistSpec) -> bool:
     return struck_out and not isinstance(specialist, LlmSpec)
 
 
-def next_trial(state: State, team: Sequence[SpecialistSpec], *, follow_ups: bool) -> TrialStarted | None:
+def next_trial(state: State, task: Task, team: Sequence[SpecialistSpec]) -> TrialStarted | None:
     """The turn goes to whoever has waited longest. None when all are benched."""
     playing = [specialist for specialist in team if not is_benched(state, specialist)]
     if not playing:
@@ -38,7 +37,8 @@ def next_trial(state: State, team: Sequence[SpecialistSpec], *, follow_ups: bool
     head, last = state.head.number, _last_proposal(state, specialist)
     parent, reason = head, "Its turn, on the head."
     if (
-        follow_ups
+        task.follow_ups
+        and task.control != "no_lineage"
         and last
         and last.parent == head
         and not isinstance(specialist, TunerSpec)
@@ -77,11 +77,3 @@ def _mendable(trial: Trial) -> bool:
     if failure.label in ("size_blocked", "disqualified") and failure.measured is not None and failure.limit:
         return abs(failure.measured / failure.limit - 1) <= NEAR_MISS
     return failure.label == "crash"
-
-
-def lookahead(slots: int, proposal_seconds: Sequence[float], evaluation_seconds: float) -> int:
-    """How many proposals to prepare beyond the slots. Each keeps a slot busy, but sees fewer results."""
-    proposing = median(proposal_seconds or [0])
-    if proposing < _SLOW_PROPOSAL_SECONDS:
-        return 0
-    return min(3 * slots, int(slots * proposing / max(evaluation_seconds, 0.01) + 0.9))

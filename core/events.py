@@ -109,6 +109,8 @@ class TrialStarted(Record):
     parent: int | None = None
     base: int | None = None
     merged_from: int | None = None
+    mate: int | None = None
+    """For a crossover: the recipe from another line to combine with the parent."""
     specialist: str | None = None
     reason: str = ""
     request: str | None = None

@@ -150,6 +150,7 @@ class Trial(Record):
     base: int | None = None
     """The head that it is judged against: its parent, unless it follows up a failure."""
     merged_from: int | None = None
+    mate: int | None = None
     specialist: str | None = None
     reason: str = ""
     """Why it was started."""

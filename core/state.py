@@ -221,7 +221,9 @@ class State:
 
     def _start(self, event: events.TrialStarted, at: datetime) -> None:
         number = event.trial
-        facts = event.model_dump(include={"kind", "parent", "base", "merged_from", "specialist", "reason"})
+        facts = event.model_dump(
+            include={"kind", "parent", "base", "merged_from", "mate", "specialist", "reason"}
+        )
         if number < len(self.trials):
             self._forget(number)
         self.trials.append(Trial(number=number, started_at=at, **facts))

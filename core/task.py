@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, WithJsonSchema, field_validator, model_validator
 
+from trialforge.advisers import Distilling, Reviewing
 from trialforge.fields import (
     AnyPath,
     Duration,
@@ -22,6 +23,7 @@ from trialforge.fields import (
     lower_case,
 )
 from trialforge.records import Control, Direction, Split
+from trialforge.strategy import Search
 from trialforge.team import SpecialistSpec
 
 TASK_VERSION = 1
@@ -196,6 +198,9 @@ class Task(Section):
     budget: Budget = Budget()
     specialists: tuple[SpecialistSpec, ...] | None = Field(default=None, min_length=1)
     """Default: the tuner, and a team of `llm` specialists where a model is set."""
+    search: Search = Search()
+    lessons: Distilling | None = None
+    review: Reviewing | None = None
     control: Annotated[Control, BeforeValidator(lower_case)] = "none"
     """Takes an ingredient of the search away, to measure what it is worth."""
     follow_ups: bool = False
@@ -209,8 +214,12 @@ class Task(Section):
     prepare: Prepare | None = None
     image: Text | None = None
     """The Docker image that stages run in."""
+    dockerfile: ExistingPath | None = None
+    """Builds the image that stages run in, once. Its folder is the build's context."""
     python: ExistingPath | None = None
     """The interpreter that stages run with. Default: the one that runs trialforge."""
+    compile_cache: bool = False
+    """Whether each run starts with a copy of what the baseline's compilers cached."""
     env: dict[VariableName, VariableValue] = {}
     """Variables for the candidate's stages."""
     mounts: OneOrMore[ExistingPath] = ()
@@ -246,8 +255,9 @@ class Task(Section):
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
-        if self.image and self.python:
-            raise ValueError("`image` brings its own Python; remove `python` or `image`")
+        if len(runtimes := [key for key in ("image", "dockerfile", "python") if getattr(self, key)]) > 1:
+            first, second = runtimes[:2]
+            raise ValueError(f"`{first}` brings its own Python; remove `{second}` or `{first}`")
         if self.self_reported and self.stages.predict:
             raise ValueError(
                 "a score `pattern` reads `run`'s output alone; remove `predict` or write a scorer"

@@ -2,7 +2,7 @@
 
 import logging
 
-from trialforge.agenda import STRIKES, lookahead, next_trial, would_repeat_itself
+from trialforge.agenda import STRIKES, next_trial, would_repeat_itself
 from trialforge.budget import MARGIN, Ending, usual_seconds
 from trialforge.flows.baseline import measure_baseline
 from trialforge.flows.campaign import Campaign
@@ -12,6 +12,7 @@ from trialforge.flows.faults import absorb, breaker, check_scorer
 from trialforge.flows.inbox import take_requests
 from trialforge.flows.merge_queue import advance_merge_queue
 from trialforge.flows.workers import Launch, Step, Workers
+from trialforge.pipeline import lookahead
 from trialforge.units import format_duration
 
 log = logging.getLogger(__name__)
@@ -79,8 +80,7 @@ def _open_trial(campaign: Campaign, workers: Workers) -> Ending | None:
     ):
         return ending
     team = [member.spec for member in campaign.team.values()]
-    follow_ups = campaign.task.follow_ups and campaign.task.control != "no_lineage"
-    if (started := next_trial(state, team, follow_ups=follow_ups)) is None:
+    if (started := next_trial(state, campaign.task, team)) is None:
         return Ending(
             "no_specialists", f"Every specialist gave up {STRIKES} times in a row; see the trials' feedback."
         )

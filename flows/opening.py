@@ -140,7 +140,7 @@ def _open_sandbox(
     listed = task.specialists or [TunerSpec(name="tuner", kind="tuner")]
     trusted = {PERSON, *(spec.name for spec in listed if isinstance(spec, TunerSpec))}
     authors = {*ledger.state.by_specialist, *(spec.name for spec in specs)}
-    runtime = Runtime(task.image, task.python, hidden_paths(taskfile, options.home))
+    runtime = Runtime(task.image, task.python, hidden_paths(taskfile, options.home), task.dockerfile)
     owner = str(ledger.folder.path)
     sandbox, notices = open_sandbox(options.sandbox, runtime, owner=owner, may_fall_back=authors <= trusted)
     for notice in notices:

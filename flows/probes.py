@@ -60,7 +60,12 @@ class Probes:
         assert campaign.state.run is not None, "the campaign is open"
         sandbox, _ = open_sandbox(
             cast(SandboxName, campaign.state.run.sandbox),
-            Runtime(task.image, task.python, hidden_paths(replace(self.taskfile, task=task), folder.home)),
+            Runtime(
+                task.image,
+                task.python,
+                hidden_paths(replace(self.taskfile, task=task), folder.home),
+                task.dockerfile,
+            ),
             owner=str(folder.path / "probes"),
             may_fall_back=False,
         )

@@ -20,6 +20,8 @@ class Runtime:
     hidden: tuple[Path, ...] = ()
     """Unreadable wherever the runtime or a job's `mounts` would show them. A job's own folders and
     `inputs` may lie inside a hidden folder, and stay visible."""
+    dockerfile: Path | None = None
+    """Builds the image."""
 
 
 @dataclass(frozen=True)
