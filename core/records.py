@@ -167,6 +167,8 @@ class Trial(Record):
     status: Status = "pending"
     failure: Failure | None = None
     feedback: str = ""
+    cost_usd: float = 0
+    """What models cost for its proposal and its review, as far as their prices are known."""
     started_at: datetime
     finished_at: datetime | None = None
 

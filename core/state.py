@@ -169,7 +169,9 @@ class State:
             case events.TrialStarted():
                 self._start(event, at)
             case events.ModelCalled():
-                self._spend(cost=event.call.cost_usd or 0)
+                cost = event.call.cost_usd or 0
+                self._spend(cost=cost)
+                self._update(event.trial, cost_usd=self.trials[event.trial].cost_usd + cost)
                 self.unpriced_calls += event.call.cost_usd is None
             case events.Drafted():
                 self.drafts[event.trial] = event
