@@ -84,10 +84,7 @@ class BubblewrapSandbox:
 
     def run(self, job: Job, cancel: threading.Event) -> Outcome:
         job, mark, devices = with_driver(job), self._owner.new_mark(), find_devices(job.gpus)
-        with (
-            scratch_for(job, job.workdir.parent / mark, _user()) as scratch,
-            reserved_cores(job.caps.cpus) as cores,
-        ):
+        with scratch_for(job, job.workdir.parent / mark, _user()) as scratch:
             view = build_view(job, scratch, self._interpreter, self._hidden)
             env = environment(job, view.places, f"{BIN}:{self._interpreter.executable.parent}:{SYSTEM_PATH}")
             env["CUDA_VISIBLE_DEVICES"] = devices.visible
@@ -104,9 +101,10 @@ class BubblewrapSandbox:
             words += ["env", "-i", *(f"{name}={value}" for name, value in env.items())]
             words += gated(job.command, WORKDIR, census=job.caps.processes)
             outer = {MARK_VARIABLE: mark, "PATH": SYSTEM_PATH}
+            cores = reserved_cores(job.caps.cpus, guest=job.guest)
             return supervise(
                 lambda: LocalCommand(words, outer, job.workdir, job.caps.memory, cores),
-                job.caps,
+                job,
                 scratch,
                 cancel,
             )

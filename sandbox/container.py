@@ -37,6 +37,8 @@ class Container(Running):
         self._init: int | None = None
         self._killing = self._killed_from_outside = False
         self._over, self._out_of_memory = threading.Event(), threading.Event()
+        self._emptied = threading.Event()
+        """No process is left, though the engine may not know yet."""
         self._events = api.events(since=1, filters={"container": identity}, decode=True)
         try:
             self._stream: Any = api.attach_socket(
@@ -67,8 +69,10 @@ class Container(Running):
                 elif event["Action"] == "die":
                     self._exit_code = int(event["Actor"]["Attributes"]["exitCode"])
                     self._over.set()
+                    self._emptied.set()
                     self.note_end()
         self._over.set()
+        self._emptied.set()
         self.note_end()
 
     def prepare(self) -> None:
@@ -86,6 +90,7 @@ class Container(Running):
         poller = select.poll()
         poller.register(handle, select.POLLIN)
         poller.poll()
+        self._emptied.set()  # the kernel ends a namespace's processes before its init
         self.note_end()
         os.close(handle)
 
@@ -96,6 +101,9 @@ class Container(Running):
                     return
                 memory = _unreclaimable(stats.get("memory_stats", {}).get("stats", {}))
                 self._reported = Usage(memory, stats.get("pids_stats", {}).get("current", 0) - _OVERHEAD)
+
+    def take_cores(self) -> None:
+        """It has a quota instead."""
 
     def release(self) -> None:
         self._socket.sendall(b"\n")
@@ -126,9 +134,11 @@ class Container(Running):
             with suppress(APIError):  # it has just ended by itself
                 self._api.kill(self._id)
 
-    def finish(self) -> int:
+    def finish(self, stopped: Callable[[], None]) -> int:
         try:
             self._kill()
+            if self._emptied.wait(_DYING_SECONDS):
+                stopped()
             self._over.wait(_DYING_SECONDS)
             if self._exit_code is None:
                 raise HarnessFault("the Docker engine went away during a run; check that it is up")

@@ -121,9 +121,7 @@ class DockerSandbox:
             settings = self._settings(job, scratch, mark)
             try:
                 identity = self._api.create_container(**settings)["Id"]
-                return supervise(
-                    lambda: Container(self._api, identity, job.workdir), job.caps, scratch, cancel
-                )
+                return supervise(lambda: Container(self._api, identity, job.workdir), job, scratch, cancel)
             except ENGINE_ERRORS as error:
                 cure = "GPUs in an image need the NVIDIA Container Toolkit" if job.gpus else "check its log"
                 raise HarnessFault(f"the Docker engine failed ({_said(error)}); {cure}") from error

@@ -4,8 +4,8 @@ import os
 import subprocess
 import threading
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import IO
@@ -21,14 +21,20 @@ _DYING_SECONDS = 60
 
 
 class LocalCommand(Running):
-    """`env` must hold a mark. `cores` may be empty, for no limit."""
+    """`env` must hold a mark. `cores` is entered when its turn comes, and may give none, for no limit."""
 
     def __init__(
-        self, words: Sequence[str], env: Mapping[str, str], folder: Path, memory: int, cores: set[int]
+        self,
+        words: Sequence[str],
+        env: Mapping[str, str],
+        folder: Path,
+        memory: int,
+        cores: AbstractContextManager[set[int]],
     ) -> None:
         super().__init__()
         self._mark, self._device = env[MARK_VARIABLE], folder.stat().st_dev
-        self._memory, self._cores = memory, cores
+        self._memory, self._reservation, self._seats = memory, cores, ExitStack()
+        self._cores: set[int] = set()
         self._members: dict[int, psutil.Process] = {}
         self._strangers = set(psutil.pids())
         self._lock = threading.Lock()
@@ -81,7 +87,11 @@ class LocalCommand(Running):
         return family
 
     def prepare(self) -> None:
-        self._overhead = len(self._pinned_family()) + 1  # the lifeline is yet to start
+        self._overhead = len(self._family()) + 1  # the lifeline is yet to start
+
+    def take_cores(self) -> None:
+        self._cores = self._seats.enter_context(self._reservation)
+        self._pinned_family()
 
     def release(self) -> None:
         assert self._child.stdin
@@ -95,7 +105,7 @@ class LocalCommand(Running):
         time.sleep(after)
         return [process for process in self._family() if _is_alive(process)]
 
-    def finish(self) -> int:
+    def finish(self, stopped: Callable[[], None]) -> int:
         assert self._child.stdin
         deadline = time.monotonic() + _DYING_SECONDS
         try:
@@ -108,6 +118,8 @@ class LocalCommand(Running):
                 time.sleep(0.002)
         finally:
             self._child.stdin.close()
+            self._seats.close()
+        stopped()
         for thread in self._threads:
             thread.join(5)  # a process that escaped may hold a pipe open
         code = self._child.wait()

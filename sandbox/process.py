@@ -27,7 +27,7 @@ class ProcessSandbox:
         job, mark, python = with_driver(job), self._owner.new_mark(), self._interpreter.executable
         # Not beside the job's folders: sockets are made under TMPDIR, and their paths must be short.
         root = Path(tempfile.gettempdir(), mark)
-        with scratch_for(job, root, harness_user()) as scratch, reserved_cores(job.caps.cpus) as cores:
+        with scratch_for(job, root, harness_user()) as scratch:
             scratch.alias("python", str(python))
             scratch.alias("python3", str(python))
             places = {name: path.absolute() for name, path in job.inputs.items()}
@@ -36,9 +36,10 @@ class ProcessSandbox:
             env = environment(job, places, path) | {MARK_VARIABLE: mark}
             env |= {"CUDA_VISIBLE_DEVICES": ",".join(job.gpus), "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
             words = gated(job.command, job.workdir.absolute())
+            cores = reserved_cores(job.caps.cpus, guest=job.guest)
             return supervise(
                 lambda: LocalCommand(words, env, job.workdir, job.caps.memory, cores),
-                job.caps,
+                job,
                 scratch,
                 cancel,
             )

@@ -1,7 +1,7 @@
 """What every sandbox does: a command and limits in, an outcome out."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol
@@ -53,6 +53,12 @@ class Job:
     env: Mapping[str, str] = field(default_factory=dict)
     gpus: tuple[str, ...] = ()
     """Device indexes or UUIDs."""
+    starting: Callable[[], None] = field(default=lambda: None)
+    """Called once the sandbox is set up, off the clock. It may wait for its turn, or raise `Cancelled`."""
+    stopped: Callable[[], None] = field(default=lambda: None)
+    """Called once none of its processes is left, before the clean-up. A fault of the sandbox may skip it."""
+    guest: bool = False
+    """It runs beside the slots' jobs, so it reserves no core."""
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from trialforge.sandbox.bubblewrap import bwrap
 from trialforge.sandbox.interpreter import find_interpreter
 from trialforge.sandbox.local import LocalCommand
 from trialforge.sandbox.owner import MARK_VARIABLE, Owner
-from trialforge.sandbox.protocol import Caps, Outcome
+from trialforge.sandbox.protocol import Caps, Job, Outcome
 from trialforge.sandbox.view import covered
 from trialforge.sandbox.watch import gated, watch
 
@@ -55,8 +56,10 @@ class Shell:
                 words = gated(command, folder, given)
                 if walls:
                     words = [*bwrap(), *_files(walls, folder, given.parent), "--", *words]
-                running = LocalCommand(words, {**env, MARK_VARIABLE: mark}, folder, _NO_CAP, set())
-                return watch(running, caps, cancel, lambda: 0)
+                running = LocalCommand(
+                    words, {**env, MARK_VARIABLE: mark}, folder, _NO_CAP, nullcontext(set())
+                )
+                return watch(running, Job(command, folder, folder, caps), cancel, lambda: 0)
         except OSError as error:
             raise HarnessFault(f"cannot start a specialist's command: {error}") from error
 

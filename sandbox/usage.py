@@ -16,7 +16,7 @@ _SEATS_PER_CORE = 1024
 
 
 @contextmanager
-def reserved_cores(cpus: float) -> Iterator[set[int]]:
+def reserved_cores(cpus: float, *, guest: bool = False) -> Iterator[set[int]]:
     """The cores with the fewest jobs, over all campaigns; none where the system has no affinity."""
     cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
     chosen: set[int] = set()
@@ -27,6 +27,8 @@ def reserved_cores(cpus: float) -> Iterator[set[int]]:
                     chosen.add(core)
             if len(chosen) >= min(cpus, len(cores)):
                 break
+        if guest:
+            held.close()
         yield chosen or set(cores[: math.ceil(cpus)])
 
 

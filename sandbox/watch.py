@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 from trialforge.errors import Cancelled, HarnessFault
 from trialforge.sandbox.folders import Scratch
-from trialforge.sandbox.protocol import Caps, Ending, Outcome
+from trialforge.sandbox.protocol import Caps, Ending, Job, Outcome
 from trialforge.text import one_line
 
 KEPT_BYTES = 10**6
@@ -94,14 +94,18 @@ class Running(ABC):
         """The last of the set-up, while the command waits at the gate."""
 
     @abstractmethod
+    def take_cores(self) -> None:
+        """Its turn has come."""
+
+    @abstractmethod
     def release(self) -> None: ...
 
     @abstractmethod
     def usage(self) -> Usage: ...
 
     @abstractmethod
-    def finish(self) -> int:
-        """Kill whatever is left, read the streams to their ends, and give the exit code."""
+    def finish(self, stopped: Callable[[], None]) -> int:
+        """Kill whatever is left, call `stopped`, read the streams to their ends, and give the exit code."""
 
 
 class _Watchdog:
@@ -150,11 +154,18 @@ def _await_gate(running: Running, cancel: threading.Event) -> bool:
     return True
 
 
-def watch(running: Running, caps: Caps, cancel: threading.Event, written: Callable[[], int]) -> Outcome:
+def _await_turn(running: Running, job: Job) -> bool:
+    running.prepare()
+    job.starting()
+    running.take_cores()
+    return not running.ended.is_set()  # whatever ended it at the gate was not the command
+
+
+def watch(running: Running, job: Job, cancel: threading.Event, written: Callable[[], int]) -> Outcome:
+    caps = job.caps
     watchdog = _Watchdog(running, caps, written)
     try:
-        if ready := _await_gate(running, cancel):
-            running.prepare()
+        if ready := _await_gate(running, cancel) and _await_turn(running, job):
             started = time.monotonic()
             running.release()
             for thread in watchdog.threads:
@@ -170,7 +181,7 @@ def watch(running: Running, caps: Caps, cancel: threading.Event, written: Callab
                 watchdog.check_usage()
     finally:
         running.note_end()
-        exit_code = running.finish()
+        exit_code = running.finish(job.stopped)
     if not ready:
         raise HarnessFault(f"the sandbox did not start: {one_line(running.stderr.text(), 400)}")
     if watchdog.fault:
@@ -190,13 +201,13 @@ def watch(running: Running, caps: Caps, cancel: threading.Event, written: Callab
     return replace(outcome, ending=watchdog.breaches[0][0], measured=watchdog.breaches[0][1])
 
 
-def supervise(start: Callable[[], Running], caps: Caps, scratch: Scratch, cancel: threading.Event) -> Outcome:
+def supervise(start: Callable[[], Running], job: Job, scratch: Scratch, cancel: threading.Event) -> Outcome:
     """`watch`, with the job's folders lent to the command and measured once more at the end."""
     if cancel.is_set():
         raise Cancelled
     with scratch.lent():
-        outcome = watch(start(), caps, cancel, scratch.written)
-    if outcome.ending == "exited" and (written := scratch.written()) > caps.disk:
+        outcome = watch(start(), job, cancel, scratch.written)
+    if outcome.ending == "exited" and (written := scratch.written()) > job.caps.disk:
         return replace(outcome, ending="disk", measured=written)
     if outcome.ending == "exited" and outcome.exit_code and shutil.disk_usage(scratch.root).free < 10**6:
         raise HarnessFault(f"the disk that holds {scratch.root.parent} is full; free some space")
