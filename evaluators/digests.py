@@ -95,6 +95,10 @@ def measurement_digests(task: Task, digests: Digests) -> dict[str, str]:
         "env": task.env,
         "the image": task.image,
     }
+    if task.dockerfile:
+        parts["the Dockerfile"] = digests.of(task.dockerfile)
+    if task.compile_cache:
+        parts["compile_cache"] = True
     for name, stage in task.stages.named().items():
         parts[f"the {name} stage"] = stage.model_dump(exclude={"data", "files"}, exclude_defaults=True)
         if stage.data is not None:

@@ -3,18 +3,19 @@
 import shutil
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from trialforge.errors import Cancelled, HarnessFault
 from trialforge.evaluators import failures, scores
-from trialforge.evaluators.digests import Digests, evaluator_digest
+from trialforge.evaluators.compile_cache import CompileCache, empty_cache
+from trialforge.evaluators.digests import Digests, evaluator_digest, value_digest
 from trialforge.evaluators.handover import Refused, freeze, remove_tree, survey
 from trialforge.evaluators.held_out import declared_paths
 from trialforge.evaluators.stages import Jobs, Request, code_size, copy_code
-from trialforge.lineage.artifacts import ArtifactStore
+from trialforge.lineage.artifacts import ArtifactStore, folder_digest
 from trialforge.records import Evidence, Failure, Measurement, Split
 from trialforge.sandbox.protocol import Job, Outcome, Sandbox
 from trialforge.task import Task
@@ -43,6 +44,11 @@ class _Attempt:
     feedback: str = ""
     artifact: str | None = None
     failure: Failure | None = None
+    cache: CompileCache | None = None
+    warming: bool = False
+    warm_up_seconds: float = 0
+    starting: Callable[[], None] = field(default=lambda: None)
+    beside_slots: bool = False
 
 
 class Evaluator:
@@ -66,6 +72,7 @@ class Evaluator:
         self._scratch = scratch.absolute()
         self._digests = digests
         self._store = store
+        self._warming = threading.Lock()
         self._jobs = Jobs(task, slots, tuple(dict.fromkeys((*declared_paths(task), *held_out))))
 
     def measure(
@@ -77,15 +84,30 @@ class Evaluator:
         gpus: tuple[str, ...] = (),
         cancel: threading.Event,
         proxy: bool = False,
+        baseline: Path | None = None,
+        starting: Callable[[], None] = lambda: None,
+        trained: Callable[[], None] | None = None,
     ) -> Measurement:
-        """Score the code on one seed. With `proxy`, the task's proxy stage stands in for `run`."""
+        """Score the code on one seed. With `proxy`, the task's proxy stage stands in for `run`.
+
+        `baseline` is the code that warms the compile cache. `starting` waits for a slot once a stage is set up,
+        and `trained` gives the slot back as soon as the rest can do without it.
+        """
         training = "proxy" if proxy else "run"
         with self._attempt(Request(code, seed, split, gpus), cancel) as attempt:
+            attempt.starting = starting
+            self._warm(attempt, baseline)
             attempt.metrics["run_seconds"] = self._run(attempt, training).seconds
-            output = artifact = self._hand_over(attempt, training)
             if self._task.stages.predict:
+                artifact = self._hand_over(attempt, training)
                 self._run(attempt, "predict", TRIAL_ARTIFACTS=artifact)
+            if trained and not self._task.stages.score.gpus:
+                trained()
+                attempt.starting, attempt.beside_slots = lambda: None, True
+            if self._task.stages.predict:
                 output = self._hand_over(attempt, "predict")
+            else:
+                output = artifact = self._hand_over(attempt, training)
             reading = self._score(attempt, training, output)
             attempt.metrics = reading.numbers | attempt.metrics
             attempt.feedback = reading.feedback
@@ -94,12 +116,19 @@ class Evaluator:
         return self._measurement(attempt, scored=attempt.failure is None)
 
     def smoke(
-        self, code: Path, *, seed: int, gpus: tuple[str, ...] = (), cancel: threading.Event
+        self,
+        code: Path,
+        *,
+        seed: int,
+        gpus: tuple[str, ...] = (),
+        cancel: threading.Event,
+        baseline: Path | None = None,
     ) -> Measurement:
         """Run the smoke stage, if the task has one. There is never a score."""
         if self._task.stages.smoke is None:
             return Measurement()
         with self._attempt(Request(code, seed, gpus=gpus), cancel) as attempt:
+            self._warm(attempt, baseline)
             self._run(attempt, "smoke")
         return self._measurement(attempt, scored=False)
 
@@ -127,13 +156,44 @@ class Evaluator:
         except OSError as error:
             raise HarnessFault(f"The evaluator cannot work in {self._scratch}: {error}") from error
 
+    def _warm(self, attempt: _Attempt, baseline: Path | None) -> None:
+        """Run the baseline once without scoring it, so that its own scores are not the only ones to pay."""
+        if baseline is None:
+            return
+        stages = self._task.stages.model_dump(mode="json", include={"run", "predict"})
+        key = value_digest([folder_digest(baseline), self._sandbox.image, self._task.env, stages])
+        attempt.cache = CompileCache(self._scratch.with_name("compile-cache") / key)
+        if attempt.cache.folder.is_dir():
+            return
+        attempt.starting()  # before the lock, whose waiters may hold all the slots
+        with self._warming:
+            if attempt.cache.folder.is_dir():
+                return
+            cache = empty_cache(attempt.cache.folder.parent)
+            with self._attempt(
+                Request(baseline, seed=0, gpus=attempt.request.gpus), attempt.cancel
+            ) as warm_up:
+                warm_up.cache, warm_up.warming = cache, True
+                self._run(warm_up, "run")
+                if self._task.stages.predict:
+                    self._run(warm_up, "predict", TRIAL_ARTIFACTS=self._hand_over(warm_up, "run"))
+            attempt.warm_up_seconds = sum(outcome.seconds for outcome in warm_up.outcomes.values())
+            # Compiling may well overrun a limit that a warm run meets. Any other failure will show again.
+            if all(outcome.succeeded or outcome.ending == "timeout" for outcome in warm_up.outcomes.values()):
+                cache.folder.rename(attempt.cache.folder)
+
     def _run(self, attempt: _Attempt, stage: str, **handed: Path) -> Outcome:
         if attempt.cancel.is_set():
             raise Cancelled
         if stage == "proxy" and self._task.stages.proxy is None:
             raise HarnessFault("The task has no proxy stage to run.")
-        job = attempt.jobs[stage] = self._jobs.lay_out(stage, attempt.request, attempt.folder / stage, handed)
+        job = self._jobs.lay_out(stage, attempt.request, attempt.folder / stage, handed)
+        job = attempt.jobs[stage] = replace(job, starting=attempt.starting, guest=attempt.beside_slots)
+        if attempt.cache and stage != "score":
+            job = attempt.cache.lend(stage, job)
         outcome = attempt.outcomes[stage] = self._sandbox.run(job, attempt.cancel)
+        if attempt.cache and attempt.warming:
+            attempt.cache.take_back(stage, job)
         if stage == "score" and (rejection := scores.rejection(outcome)):
             raise _Failed(rejection)
         if outcome.succeeded:
@@ -175,12 +235,13 @@ class Evaluator:
         logs = {stage: failures.log_tail(outcome) for stage, outcome in attempt.outcomes.items()}
         held_out = [f"[{stage}]\n{logs.pop(stage)}" for stage in failures.SEES_HELD_OUT if logs.get(stage)]
         peaks = [outcome.peak_memory for stage, outcome in attempt.outcomes.items() if stage != "score"]
+        seconds = {stage: outcome.seconds for stage, outcome in attempt.outcomes.items()}
         return Measurement(
             score=attempt.metrics[self._task.metric.name] if scored else None,
             failure=attempt.failure,
             metrics=attempt.metrics,
             feedback=attempt.feedback,
-            stage_seconds={stage: outcome.seconds for stage, outcome in attempt.outcomes.items()},
+            stage_seconds=seconds | ({"warm_up": attempt.warm_up_seconds} if attempt.warm_up_seconds else {}),
             peak_memory=max(filter(None, peaks), default=None),
             log_tail="\n".join(filter(None, logs.values())),
             held_out_log_tail="\n".join(held_out),

@@ -1,17 +1,22 @@
 """A trial's third step: its code runs on one seed, in a slot."""
 
 import threading
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import partial
+from pathlib import Path
 
 from trialforge import events
 from trialforge.agenda import fresh_seed
 from trialforge.budget import MARGIN, Ending, seconds_per_run
 from trialforge.flows.campaign import Campaign, patiently
 from trialforge.flows.inbox import take_requests
+from trialforge.flows.pacing import has_room
+from trialforge.flows.slots import Seat
 from trialforge.flows.workers import Launch, Step, Workers
 from trialforge.narration import trial_name
+from trialforge.pipeline import may_overlap
 from trialforge.records import Evaluation, Measurement, Purpose, Split
 
 
@@ -32,32 +37,45 @@ def evaluation_step(campaign: Campaign, order: Order) -> Step:
 
 
 def _evaluate(campaign: Campaign, order: Order, name: str, cancel: threading.Event) -> None:
-    trial = campaign.state.trials[order.trial]
+    trial, overlaps = campaign.state.trials[order.trial], may_overlap(campaign.task)
     tree = trial.tree or ""
-    with campaign.slots.take(name, cancel) as gpus:
+    with Seat(campaign.slots, name, cancel) as seat:
         if trial.status == "pending":
             if needs_preflight(campaign, tree):
-                preflight(campaign, trial.number, tree, gpus, cancel)
+                preflight(campaign, trial.number, tree, seat.take(), cancel)
             if campaign.state.preflights.get(tree):
                 return
 
         def measure() -> tuple[datetime, Measurement]:
-            started_at = datetime.now(UTC)
-            with campaign.checkout(tree) as code:
-                return started_at, campaign.evaluator.measure(
+            asked_at, waited = datetime.now(UTC), seat.waited
+            # A container is made with its GPUs, so only one that has none can be made before its turn.
+            gpus = seat.take() if campaign.slots.has_gpus or not overlaps else ()
+            with campaign.checkout(tree) as code, _cached_baseline(campaign) as baseline:
+                measurement = campaign.evaluator.measure(
                     code,
                     seed=order.seed,
                     split=order.split,
                     gpus=gpus,
                     cancel=cancel,
                     proxy=order.purpose == "proxy",
+                    baseline=baseline,
+                    starting=seat.wait,
+                    trained=seat.leave if overlaps else None,
                 )
+            return asked_at + timedelta(seconds=seat.waited - waited), measurement
 
         started_at, measurement = patiently(measure, cancel)
         times = {"started_at": started_at, "finished_at": datetime.now(UTC)}
-    patiently(campaign.check_unchanged, cancel)
-    run = Evaluation.model_validate({**dict(measurement), **vars(order), **times, "commit": trial.commit})
-    campaign.ledger.record(events.Evaluated(evaluation=run))
+        seat.leave()
+        patiently(campaign.check_unchanged, cancel)
+        facts = {**dict(measurement), **vars(order), **times, "commit": trial.commit}
+        campaign.ledger.record(events.Evaluated(evaluation=Evaluation.model_validate(facts)))
+
+
+def _cached_baseline(campaign: Campaign) -> AbstractContextManager[Path | None]:
+    """The code that warms the compile cache, if the task has one."""
+    baseline = campaign.state.trials[campaign.state.epoch]
+    return campaign.checkout(baseline.tree) if campaign.task.compile_cache else nullcontext()
 
 
 def needs_preflight(campaign: Campaign, tree: str) -> bool:
@@ -79,7 +97,8 @@ def preflight(
             if not campaign.task.stages.smoke:
                 return Measurement()
             seed = fresh_seed(campaign.state.seed, "smoke", trial)
-            return campaign.evaluator.smoke(code, seed=seed, gpus=gpus, cancel=cancel)
+            with _cached_baseline(campaign) as baseline:
+                return campaign.evaluator.smoke(code, seed=seed, gpus=gpus, cancel=cancel, baseline=baseline)
 
     found = patiently(attempt, cancel)
     campaign.ledger.record(
@@ -95,7 +114,7 @@ def measure_all(campaign: Campaign, launch: Launch, orders: list[Order]) -> Endi
             take_requests(campaign)
             if ending := campaign.halted or campaign.purse.lacks():
                 return ending
-            while waiting and not short and workers.evaluating < campaign.slots.count:
+            while waiting and not short and has_room(campaign, workers):
                 seconds = seconds_per_run(campaign.state.trials[waiting[-1].trial])
                 if not (short := campaign.purse.lacks(seconds, MARGIN * seconds * (workers.evaluating + 1))):
                     order = waiting.pop()

@@ -11,8 +11,8 @@ from trialforge.flows.contest import next_move
 from trialforge.flows.faults import absorb, breaker, check_scorer
 from trialforge.flows.inbox import take_requests
 from trialforge.flows.merge_queue import advance_merge_queue
+from trialforge.flows.pacing import has_room, wants_proposal
 from trialforge.flows.workers import Launch, Step, Workers
-from trialforge.pipeline import lookahead
 from trialforge.units import format_duration
 
 log = logging.getLogger(__name__)
@@ -63,7 +63,7 @@ def _advance_trials(campaign: Campaign, workers: Workers) -> None:
             move.kind == "submit"
             or (move.kind == "propose" and trial.kind == "merge")
             or (
-                (not campaign.outage if move.kind == "propose" else workers.evaluating < campaign.slots.count)
+                (not campaign.outage if move.kind == "propose" else has_room(campaign, workers))
                 and not _lacks_time(campaign, workers, evaluations=1)
             )
         ):
@@ -72,22 +72,21 @@ def _advance_trials(campaign: Campaign, workers: Workers) -> None:
 
 def _open_trial(campaign: Campaign, workers: Workers) -> Ending | None:
     """Start one if the slots need it. Gives the end that bars new trials, if one does."""
-    state, slots = campaign.state, campaign.slots.count
+    state = campaign.state
     if (
         ending := campaign.outage
         or campaign.purse.bars_proposing()
         or _lacks_time(campaign, workers, evaluations=1)
     ):
         return ending
+    if not wants_proposal(campaign):
+        return None
     team = [member.spec for member in campaign.team.values()]
     if (started := next_trial(state, campaign.task, team)) is None:
         return Ending(
             "no_specialists", f"Every specialist gave up {STRIKES} times in a row; see the trials' feedback."
         )
-    ahead = lookahead(slots, list(campaign.proposal_seconds), usual_seconds(state))
-    if len(state.pending) - len(state.winners) < slots + ahead and not would_repeat_itself(
-        state, team, started
-    ):
+    if not would_repeat_itself(state, team, started):
         campaign.ledger.record(started)
     return None
 

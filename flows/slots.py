@@ -2,11 +2,12 @@
 
 import logging
 import os
-import queue
 import threading
 import time
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Self
 
 import psutil
 
@@ -18,31 +19,94 @@ log = logging.getLogger(__name__)
 
 
 class Slots:
+    """They are given out in the order in which they are asked for."""
+
     def __init__(self, devices: list[tuple[str, ...]]) -> None:
         self.count = len(devices)
+        self.has_gpus = any(devices)
         self.busy: dict[int, tuple[str, float]] = {}
         """What runs in each, and since when."""
+        self.scoring: set[Seat] = set()
+        """Evaluations that have left their slot and are not yet recorded."""
         self._devices = devices
-        self._free: queue.SimpleQueue[int] = queue.SimpleQueue()
-        for slot in range(self.count):
-            self._free.put(slot)
+        self._free = deque(range(self.count))
+        self._waiting: deque[threading.Event] = deque()
+        self._lock = threading.Lock()
+
+    @property
+    def ages(self) -> list[float]:
+        return [time.monotonic() - since for _, since in list(self.busy.values())]
 
     @contextmanager
     def take(self, purpose: str, cancel: threading.Event) -> Iterator[tuple[str, ...]]:
         """Wait for a slot, and give its GPUs."""
-        while not cancel.is_set():
-            try:
-                slot = self._free.get(timeout=0.2)
-            except queue.Empty:
-                continue
-            self.busy[slot] = purpose, time.monotonic()
-            try:
-                yield self._devices[slot]
-            finally:
-                del self.busy[slot]
-                self._free.put(slot)
-            return
-        raise Cancelled
+        with Seat(self, purpose, cancel) as seat:
+            yield seat.take()
+
+    def acquire(self, purpose: str, cancel: threading.Event) -> tuple[int, tuple[str, ...]]:
+        turn = threading.Event()
+        with self._lock:
+            self._waiting.append(turn)
+        try:
+            while not cancel.is_set():
+                with self._lock:
+                    turn.clear()
+                    if self._free and self._waiting[0] is turn:
+                        slot = self._free.popleft()
+                        self.busy[slot] = purpose, time.monotonic()
+                        return slot, self._devices[slot]
+                turn.wait(0.2)
+            raise Cancelled
+        finally:
+            with self._lock:
+                self._waiting.remove(turn)
+                self._wake_next()
+
+    def release(self, slot: int) -> None:
+        with self._lock:
+            del self.busy[slot]
+            self._free.append(slot)
+            self._wake_next()
+
+    def _wake_next(self) -> None:
+        if self._waiting:
+            self._waiting[0].set()
+
+
+class Seat:
+    """One evaluation's use of a slot: taken as late as can be, and left as early."""
+
+    def __init__(self, slots: Slots, purpose: str, cancel: threading.Event) -> None:
+        self._slots, self._purpose, self._cancel = slots, purpose, cancel
+        self._held: tuple[int, tuple[str, ...]] | None = None
+        self.waited = 0.0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.leave()
+        self._slots.scoring.discard(self)
+
+    def take(self) -> tuple[str, ...]:
+        """Wait for a slot, and give its GPUs."""
+        self.wait()
+        assert self._held is not None
+        return self._held[1]
+
+    def wait(self) -> None:
+        """Until it has a slot."""
+        if self._held is None:
+            self._slots.scoring.discard(self)
+            asked = time.monotonic()
+            self._held = self._slots.acquire(self._purpose, self._cancel)
+            self.waited += time.monotonic() - asked
+
+    def leave(self) -> None:
+        if self._held is not None:
+            self._slots.scoring.add(self)
+            self._slots.release(self._held[0])
+            self._held = None
 
 
 def plan_slots(task: Task, wanted: int | None, gpus: str | None) -> Slots:
