@@ -22,13 +22,13 @@ def open_sandbox(
     choice: SandboxChoice, runtime: Runtime, *, owner: str, may_fall_back: bool
 ) -> tuple[Sandbox, list[str]]:
     """The sandbox, and notices for the user. What dead runs of `owner` left behind is swept first."""
-    if runtime.image and choice in ("bubblewrap", "process"):
+    if (key := runtime.image_key) and choice in ("bubblewrap", "process"):
         raise BadInput(
-            f"the task's `image` needs Docker, not --sandbox {choice}; use Docker, or remove `image`"
+            f"the task's `{key}` needs Docker, not --sandbox {choice}; use Docker, or remove `{key}`"
         )
     ours = Owner(owner)
     ours.sweep()
-    if choice != "auto" or runtime.image:
+    if choice != "auto" or runtime.image_key:
         sandbox = _open("docker" if choice == "auto" else choice, runtime, ours)
         return sandbox, [UNCONFINED] if choice == "process" else []
     problems: list[str] = []
@@ -58,10 +58,10 @@ def _open(name: SandboxName, runtime: Runtime, owner: Owner) -> Sandbox:
         raise HarnessFault(problem)
     else:
         sandbox = BubblewrapSandbox(find_interpreter(runtime.python), runtime.hidden, owner)
-    if problem := _probe(sandbox, ":" if runtime.image else "python -c ''", owner):
-        if runtime.image:
+    if problem := _probe(sandbox, ":" if runtime.image_key else "python -c ''", owner):
+        if runtime.image_key:
             cure = "the image needs /bin/sh, and the engine must be on this machine"
-            raise HarnessFault(f"Docker cannot run {runtime.image} ({problem}); {cure}")
+            raise HarnessFault(f"Docker cannot run {runtime.image or runtime.dockerfile} ({problem}); {cure}")
         cure = "make it readable to all users, or set `image` in the task file"
         raise HarnessFault(f"{name} cannot run {sandbox.image} ({problem}); {cure}")
     return sandbox

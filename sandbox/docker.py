@@ -15,6 +15,7 @@ from docker.types import DeviceRequest, LogConfig, Mount, Ulimit
 
 from trialforge.errors import BadInput, HarnessFault
 from trialforge.sandbox.container import ENGINE_ERRORS, Container
+from trialforge.sandbox.dockerfile import built_image
 from trialforge.sandbox.folders import Scratch, User, harness_user, scratch_for
 from trialforge.sandbox.gpus import find_devices, with_driver
 from trialforge.sandbox.interpreter import find_interpreter
@@ -52,10 +53,10 @@ class DockerSandbox:
         self._hidden, self._owner = runtime.hidden, owner
         self._api, self._engine = _connect()
         self._rootless = "name=rootless" in (self._engine.get("SecurityOptions") or ())
-        self._interpreter = None if runtime.image else find_interpreter(runtime.python)
+        self._interpreter = None if runtime.image_key else find_interpreter(runtime.python)
         try:
             self._sweep()
-            image = self._pulled(runtime.image) if runtime.image else self._empty_image()
+            image = self._image_for(runtime)
         except ENGINE_ERRORS as error:
             raise HarnessFault(f"the Docker engine failed ({_said(error)}); check its log") from error
         self._image_id = image["Id"]
@@ -77,6 +78,11 @@ class DockerSandbox:
 
     def _inspect(self, image: str) -> dict[str, Any]:
         return dict(self._api.inspect_image(image))  # type: ignore[no-untyped-call]
+
+    def _image_for(self, runtime: Runtime) -> dict[str, Any]:
+        if runtime.dockerfile:
+            return self._inspect(built_image(self._api, runtime.dockerfile, runtime.hidden))
+        return self._pulled(runtime.image) if runtime.image else self._empty_image()
 
     def _pulled(self, name: str) -> dict[str, Any]:
         try:

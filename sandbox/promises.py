@@ -19,7 +19,7 @@ PROMISES = {
     "neighbours": "Hides other processes and their variables",
     "gpus": "Closes the GPUs that are not the job's",
     "syscalls": "Filters system calls",
-    "image": "Runs in an `image`",
+    "image": "Runs in an `image`, or builds a `dockerfile`",
 }
 
 GAPS: dict[SandboxName, dict[str, str]] = {

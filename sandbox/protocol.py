@@ -23,6 +23,11 @@ class Runtime:
     dockerfile: Path | None = None
     """Builds the image."""
 
+    @property
+    def image_key(self) -> str | None:
+        """The task's key that brings an image, if one does."""
+        return "image" if self.image else "dockerfile" if self.dockerfile else None
+
 
 @dataclass(frozen=True)
 class Caps:

@@ -1,6 +1,12 @@
+import io
+import os
+import re
+import subprocess
+import tarfile
 import threading
 from dataclasses import replace
 
+import docker
 import pytest
 
 from trialforge.sandbox.choose import open_sandbox
@@ -53,3 +59,25 @@ def make_job(tmp_path_factory):
 @pytest.fixture
 def run(sandbox, make_job):
     return lambda command, **options: sandbox.run(make_job(command, **options), threading.Event())
+
+
+@pytest.fixture
+def api(docker_host):
+    with docker.from_env().api as api:
+        yield api
+
+
+@pytest.fixture
+def image(api):
+    """A shell and its libraries, with a `python3` off the usual path and an entry point that must not run."""
+    archive = io.BytesIO()
+    with tarfile.open(fileobj=archive, mode="w", dereference=True) as tar:
+        for path in ["/bin/sh", *re.findall(r"/\S+", subprocess.check_output(["ldd", "/bin/sh"], text=True))]:
+            tar.add(path)
+        tar.add("/bin/sh", "opt/bin/python3")
+    changes = ["ENV PATH=/opt/bin FROM_IMAGE=yes", 'ENTRYPOINT ["/missing"]', 'CMD ["unused"]']
+    api.import_image_from_data(
+        archive.getvalue(), repository="trialforge-test", tag=str(os.getpid()), changes=changes
+    )
+    yield (name := f"trialforge-test:{os.getpid()}")
+    api.remove_image(name, force=True)

@@ -1,12 +1,7 @@
 """What only Docker has: images, and an engine that can go away."""
 
-import io
-import os
 import platform
-import re
 import socket
-import subprocess
-import tarfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -26,28 +21,6 @@ pytestmark = pytest.mark.service
 
 def open_docker(**runtime):
     return open_sandbox("docker", Runtime(**runtime), owner="docker tests", may_fall_back=False)[0]
-
-
-@pytest.fixture
-def api(docker_host):
-    with docker.from_env().api as api:
-        yield api
-
-
-@pytest.fixture
-def image(api):
-    """A shell and its libraries, with a `python3` off the usual path and an entry point that must not run."""
-    archive = io.BytesIO()
-    with tarfile.open(fileobj=archive, mode="w", dereference=True) as tar:
-        for path in ["/bin/sh", *re.findall(r"/\S+", subprocess.check_output(["ldd", "/bin/sh"], text=True))]:
-            tar.add(path)
-        tar.add("/bin/sh", "opt/bin/python3")
-    changes = ["ENV PATH=/opt/bin FROM_IMAGE=yes", 'ENTRYPOINT ["/missing"]', 'CMD ["unused"]']
-    api.import_image_from_data(
-        archive.getvalue(), repository="trialforge-test", tag=str(os.getpid()), changes=changes
-    )
-    yield (name := f"trialforge-test:{os.getpid()}")
-    api.remove_image(name, force=True)
 
 
 def test_an_image_brings_its_own_system_and_is_recorded_by_id(api, image, make_job):
