@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 FOLDERS := agents api cli evaluators flows lineage sandbox tasks
 
-.PHONY: install demo test test-quick lint
+.PHONY: install demo test test-quick lint bench
 
 install: .venv/installed
 
@@ -10,7 +10,8 @@ install: .venv/installed
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "trialforge needs Python 3.11 or later: make PYTHON=python3.11")'
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	test -x $(BIN)/uv || $(BIN)/python -m pip install --quiet uv
-	UV_SYSTEM_CERTS=1 $(BIN)/uv pip install --quiet --python $(BIN)/python --editable '.[dev]'
+	@# A sandbox cannot write bytecode, so without it every stage would compile its imports again.
+	UV_SYSTEM_CERTS=1 $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable '.[dev]'
 	@touch $@
 
 demo: install
@@ -21,6 +22,10 @@ test: install
 
 test-quick: install
 	$(BIN)/pytest -m 'not service'
+
+# PARTS='bubblewrap history' runs only those.
+bench: install
+	@$(BIN)/python -m benchmarks.throughput $(PARTS)
 
 # mypy and import-linter cannot follow the mapping of root folders, so they read a tree of links.
 lint: install
