@@ -48,7 +48,7 @@ class _Attempt:
     warming: bool = False
     warm_up_seconds: float = 0
     starting: Callable[[], None] = field(default=lambda: None)
-    beside_slots: bool = False
+    trained: Callable[[], None] | None = None
 
 
 class Evaluator:
@@ -95,19 +95,13 @@ class Evaluator:
         """
         training = "proxy" if proxy else "run"
         with self._attempt(Request(code, seed, split, gpus), cancel) as attempt:
-            attempt.starting = starting
+            attempt.starting, attempt.trained = starting, None if self._task.stages.score.gpus else trained
             self._warm(attempt, baseline)
             attempt.metrics["run_seconds"] = self._run(attempt, training).seconds
+            output = artifact = self._hand_over(attempt, training)
             if self._task.stages.predict:
-                artifact = self._hand_over(attempt, training)
                 self._run(attempt, "predict", TRIAL_ARTIFACTS=artifact)
-            if trained and not self._task.stages.score.gpus:
-                trained()
-                attempt.starting, attempt.beside_slots = lambda: None, True
-            if self._task.stages.predict:
                 output = self._hand_over(attempt, "predict")
-            else:
-                output = artifact = self._hand_over(attempt, training)
             reading = self._score(attempt, training, output)
             attempt.metrics = reading.numbers | attempt.metrics
             attempt.feedback = reading.feedback
@@ -188,7 +182,7 @@ class Evaluator:
         if stage == "proxy" and self._task.stages.proxy is None:
             raise HarnessFault("The task has no proxy stage to run.")
         job = self._jobs.lay_out(stage, attempt.request, attempt.folder / stage, handed)
-        job = attempt.jobs[stage] = replace(job, starting=attempt.starting, guest=attempt.beside_slots)
+        job = attempt.jobs[stage] = self._taking_turns(attempt, stage, job)
         if attempt.cache and stage != "score":
             job = attempt.cache.lend(stage, job)
         outcome = attempt.outcomes[stage] = self._sandbox.run(job, attempt.cancel)
@@ -201,6 +195,13 @@ class Evaluator:
         if outcome.ending == "exited" and shutil.disk_usage(attempt.folder).free < FULL_DISK_BYTES:
             raise HarnessFault(f"The disk of {self._scratch} filled up during `{stage}`; free some space.")
         raise _Failed(failures.stage_failure(stage, outcome, job.caps, attempt.request.code))
+
+    def _taking_turns(self, attempt: _Attempt, stage: str, job: Job) -> Job:
+        if attempt.trained and stage == "score":
+            return replace(job, guest=True)
+        if attempt.trained and (stage == "predict" or not self._task.stages.predict):
+            job = replace(job, stopped=attempt.trained)
+        return replace(job, starting=attempt.starting)
 
     def _hand_over(self, attempt: _Attempt, stage: str) -> Path:
         """Count what a stage left, and freeze it for the next."""
