@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from trialforge.api.exchange_export import export
     from trialforge.api.exchange_import import import_log
     from trialforge.api.reading import load_task, show, status
+    from trialforge.api.restoring import restore
     from trialforge.api.sql import query
     from trialforge.api.steering import fork, note, stop
     from trialforge.api.verifying import verify
@@ -26,6 +27,7 @@ __all__ = [
     "load_task",
     "note",
     "query",
+    "restore",
     "run",
     "show",
     "status",
@@ -41,6 +43,7 @@ _MODULES = (
     "api.reading",
     "api.steering",
     "api.verifying",
+    "api.restoring",
     "api.exchange_import",
     "api.exchange_export",
     "api.checking",

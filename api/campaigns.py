@@ -35,10 +35,12 @@ def run(
     sandbox: SandboxChoice = "auto",
     model: str | None = None,
     seed: int | None = None,
+    store: str | None = None,
+    ray: str | None = None,
     home: str | Path | None = None,
 ) -> Summary:
     """Start or continue a campaign, as `trialforge run` does. The summary's `state` names its end."""
-    options = RunOptions.checked(
+    options = RunOptions.for_a_run(
         home=find_home(home),
         campaign=campaign,
         trials=trials,
@@ -49,6 +51,8 @@ def run(
         sandbox=sandbox,
         model=model,
         seed=seed,
+        store=store,
+        ray=ray,
     )
     return run_watched(taskfile.load_task(task, options.home), options)
 
@@ -68,7 +72,7 @@ def submit(
     home: str | Path | None = None,
 ) -> int | None:
     """Try an edit of your own on the head, and give its trial. None where a running campaign takes it over."""
-    options = RunOptions.checked(home=find_home(home), campaign=campaign, sandbox=sandbox)
+    options = RunOptions.for_a_run(home=find_home(home), campaign=campaign, sandbox=sandbox)
     trial = try_edit(options, hypothesis, diff, run_watched)
     return trial.number if trial else None
 
@@ -109,7 +113,7 @@ def ablate(
 
 @contextmanager
 def measuring(campaign: str, home: str | Path | None, **given: Any) -> Iterator[Campaign]:
-    options = RunOptions.checked(home=find_home(home), campaign=campaign, **given)
+    options = RunOptions.for_a_run(home=find_home(home), campaign=campaign, **given)
     with open_campaign(taskfile_of(campaign, options.home), options, searching=False) as opened:
         yield opened
 

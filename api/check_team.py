@@ -5,6 +5,7 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 
+from trialforge.advisers import adviser_specs
 from trialforge.api.check_report import Night, Seat
 from trialforge.budget import seconds_per_run
 from trialforge.certificate import certificate_seeds
@@ -56,6 +57,13 @@ def seats(campaign: Campaign, recipe: Mapping[str, bytes]) -> tuple[list[Seat], 
                     "`price: {input: 1.25, output: 10}`, in US dollars per million tokens."
                 )
         found.append(seat)
+    for adviser in adviser_specs(task.lessons, task.review):  # at night, one that fails only sits out
+        silence, reports_cost = _ask(campaign, adviser)
+        if silence or (needs_cost and not (adviser.price or reports_cost)):
+            failures.append(
+                silence
+                or f"The budget has a `cost`, but {adviser.model} reports none. Give {adviser.who} a `price`."
+            )
     return found, failures
 
 

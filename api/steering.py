@@ -9,11 +9,13 @@ from trialforge.api.reading import find_trial
 from trialforge.errors import BadInput, TrialforgeError
 from trialforge.events import RECIPE
 from trialforge.lineage.home import CampaignFolder, existing_campaign, find_home
-from trialforge.lineage.ledger import AlreadyRunning, read_state
+from trialforge.lineage.ledger import AlreadyRunning, Ledger, read_state
 from trialforge.lineage.locks import is_held
+from trialforge.lineage.outages import never
 from trialforge.lineage.publish import publishing
 from trialforge.lineage.repository import Repository
 from trialforge.lineage.requests import Request, checked_text, drop_request, leave_request
+from trialforge.lineage.retention import PrunedStore
 
 STOP_PATIENCE = 60
 
@@ -25,11 +27,24 @@ def note(campaign: str, text: str, *, home: str | Path | None = None) -> None:
     if not is_held(folder.lock):
         try:
             with publishing(folder) as ledger:
-                ledger.record(events.Noted(text=text))
+                _record_everywhere(ledger, events.Noted(text=text))
             return
         except AlreadyRunning:
             pass  # it started just now
     leave_request(folder, Request(kind="note", text=text))
+
+
+def _record_everywhere(ledger: Ledger, event: events.Event) -> None:
+    """A line that the store lacks would part this machine from the next one to run the campaign."""
+    if (store := ledger.folder.store) is None:
+        return ledger.record(event)
+
+    from trialforge.lineage.mirror import Mirror
+
+    mirror = Mirror(store, ledger, PrunedStore(ledger), never)
+    ledger.record(event)
+    mirror.start()
+    return mirror.finish(never)
 
 
 def stop(campaign: str, *, home: str | Path | None = None) -> bool:

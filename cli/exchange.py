@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 from trialforge import api
-from trialforge.cli.options import CampaignName, Format
+from trialforge.cli.options import CampaignName, Format, Store
 from trialforge.cli.output import print_json, print_table, say
 
 MOST_NOTICES = 20
@@ -40,6 +40,23 @@ def import_log(
     else:
         say(f"Added {imported.added} trial{'s' * (imported.added != 1)}.")
         print_summary(imported.summary)
+
+
+@app.command()
+def restore(campaign: CampaignName, store: Store = None, output_format: Format = "text") -> None:
+    """Bring a campaign back from a store."""
+    from trialforge.cli.summaries import print_summary
+
+    summary = api.restore(campaign, store=store)
+    if summary.state == "interrupted":
+        log.warning(
+            "Its last run has not ended. If that still goes on elsewhere, and you run it here too, "
+            "the first to write goes on and the other stops."
+        )
+    if output_format == "json":
+        print_json(summary)
+    else:
+        print_summary(summary)
 
 
 @app.command()

@@ -30,6 +30,16 @@ Sandbox = Annotated[
     Literal["auto", "docker", "bubblewrap", "process"],
     typer.Option(help="Where stages run. auto takes Docker, else bubblewrap."),
 ]
+Store = Annotated[
+    str | None,
+    typer.Option(
+        metavar="s3://BUCKET/PREFIX", help="Holds a copy of the campaign. Default: TRIALFORGE_STORE."
+    ),
+]
+Ray = Annotated[
+    str | None,
+    typer.Option(metavar="ADDRESS", help="Evaluate on this Ray cluster. Default: TRIALFORGE_RAY."),
+]
 Model = Annotated[
     str | None, typer.Option(metavar="NAME", help="The model of the llm specialists, at OPENAI_BASE_URL.")
 ]

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from trialforge import api
-from trialforge.cli.options import CampaignName, Format, Gpus, Model, Sandbox, Slots, TaskName
+from trialforge.cli.options import CampaignName, Format, Gpus, Model, Ray, Sandbox, Slots, Store, TaskName
 from trialforge.cli.output import print_json, print_table, say
 from trialforge.errors import BadInput, TrialforgeError
 from trialforge.lineage.home import find_home
@@ -25,13 +25,15 @@ def run(
     sandbox: Sandbox = "auto",
     model: Model = None,
     seed: Annotated[int | None, typer.Option(metavar="N", help="All other seeds follow from it.")] = None,
+    store: Store = None,
+    ray: Ray = None,
     output_format: Format = "text",
 ) -> None:
     """Start or continue a campaign."""
     from trialforge.options import RunOptions
     from trialforge.taskfile import load_task
 
-    options = RunOptions.checked(
+    options = RunOptions.for_a_run(
         home=find_home(),
         campaign=campaign,
         trials=trials,
@@ -42,6 +44,8 @@ def run(
         sandbox=sandbox,
         model=model,
         seed=seed,
+        store=store,
+        ray=ray,
     )
     taskfile = load_task(task, options.home)
 

@@ -12,10 +12,13 @@ from pydantic import (
     ConfigDict,
     StringConstraints,
     ValidationInfo,
+    ValidatorFunctionWrapHandler,
     WithJsonSchema,
+    WrapValidator,
     model_validator,
 )
 
+from trialforge.addresses import is_address, local_copy, plain_address
 from trialforge.units import parse_duration, parse_size
 
 PREPARED = "$PREPARED"
@@ -72,6 +75,21 @@ def _existing(path: Path, info: ValidationInfo) -> Path:
     return located
 
 
+def _on_this_machine(value: Any) -> Any:
+    if is_address(value):
+        raise ValueError("only a stage's `data` can lie in S3; give a path on this machine")
+    return value
+
+
+def _downloaded(value: Any, as_path: ValidatorFunctionWrapHandler, info: ValidationInfo) -> Any:
+    """An address stands for its local copy, and is noted in the context's `downloads`."""
+    if not (is_address(value) and info.context):
+        return as_path(value)
+    copy = local_copy(value, info.context["home"])
+    info.context["downloads"][copy] = plain_address(value)
+    return copy
+
+
 def _name(name: str) -> str:
     if not re.fullmatch(NAME_PATTERN, name):
         raise ValueError(f"{name!r} is not a name; use up to 64 letters, digits, '.', '_' or '-'")
@@ -108,7 +126,9 @@ _AMOUNT_SCHEMA = WithJsonSchema({"type": ["number", "string"]})
 Duration = Annotated[float, BeforeValidator(parse_duration), _AMOUNT_SCHEMA]
 Size = Annotated[int, BeforeValidator(parse_size), _AMOUNT_SCHEMA]
 AnyPath = Annotated[Path, AfterValidator(_locate)]
-ExistingPath = Annotated[Path, AfterValidator(_existing)]
+ExistingPath = Annotated[Path, BeforeValidator(_on_this_machine), AfterValidator(_existing)]
+DataPath = Annotated[ExistingPath, WrapValidator(_downloaded)]
+StoreAddress = Annotated[str, AfterValidator(plain_address)]
 Text = Annotated[str, BeforeValidator(_as_text), StringConstraints(strip_whitespace=True, min_length=1)]
 Name = Annotated[str, AfterValidator(_name)]
 VariableName = Annotated[str, AfterValidator(_variable)]

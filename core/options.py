@@ -1,15 +1,20 @@
 """What a run is asked for, beside its task file."""
 
+import os
 from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import Field, ValidationError
 
 from trialforge.errors import BadInput
-from trialforge.fields import Duration, Name, Section, Text
+from trialforge.fields import Duration, Name, Section, StoreAddress, Text
 
 SandboxChoice = Literal["auto", "docker", "bubblewrap", "process"]
 MOST_SLOTS = 1024
+
+
+def from_environment(option: Literal["store", "ray"]) -> str | None:
+    return os.environ.get(f"TRIALFORGE_{option.upper()}", "").strip() or None
 
 
 class RunOptions(Section):
@@ -23,6 +28,15 @@ class RunOptions(Section):
     sandbox: SandboxChoice = "auto"
     model: Text | None = None
     seed: int | None = Field(default=None, ge=0)
+    store: StoreAddress | None = None
+    ray: Text | None = None
+
+    @classmethod
+    def for_a_run(cls, *, store: str | None = None, ray: str | None = None, **given: Any) -> Self:
+        """With the defaults that the environment holds."""
+        return cls.checked(
+            store=store or from_environment("store"), ray=ray or from_environment("ray"), **given
+        )
 
     @classmethod
     def checked(cls, **given: Any) -> Self:

@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field, WithJsonSchema, field_validator, mo
 from trialforge.advisers import Distilling, Reviewing
 from trialforge.fields import (
     AnyPath,
+    DataPath,
     Duration,
     ExistingPath,
     Gate,
@@ -42,15 +43,15 @@ class Metric(Section):
 
 
 class SplitData(Section):
-    dev: ExistingPath
+    dev: DataPath
     """What the search uses."""
-    test: ExistingPath
+    test: DataPath
     """Sealed: certificates alone use it."""
 
 
 class _Limited(Section):
-    data: ExistingPath | SplitData | None = None
-    """A file or folder, read-only at `$TRIAL_DATA`; or `{dev: PATH, test: PATH}`."""
+    data: DataPath | SplitData | None = None
+    """A file, a folder or an `s3://` address, read-only at `$TRIAL_DATA`; or `{dev: PATH, test: PATH}`."""
     timeout: Duration = 3600
     memory: Size | None = None
     """Default: three quarters of the machine's."""

@@ -5,7 +5,7 @@ import hashlib
 import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -32,6 +32,8 @@ class TaskFile:
     """The folder that `$PREPARED` stands for."""
     reference: str
     """What finds it again from any folder: a bundled task's name, or the file's path."""
+    downloads: Mapping[Path, str] = field(default_factory=dict)
+    """The `s3://` addresses among its data, by the local copies that the task names in their place."""
 
 
 def bundled_tasks() -> dict[str, Path]:
@@ -48,7 +50,10 @@ def load_task(reference: str | Path, home: Path) -> TaskFile:
     document, lines = _parse(path)
     identity = hashlib.sha256(f"{path}\0{sys.executable}".encode(errors="replace")).hexdigest()[:12]
     prepared = home / "prepared" / identity
+    downloads: dict[Path, str] = {}
     context = {
+        "home": home,
+        "downloads": downloads,
         "folder": path.parent,
         "prepared": prepared if "prepare" in map(lower_case, document) else None,
     }
@@ -60,7 +65,7 @@ def load_task(reference: str | Path, home: Path) -> TaskFile:
         raise BadInput(
             f"{path}, line {lines.get(('recipe',), 1)}: recipe: name the folder that holds {task.recipe.name}"
         )
-    return TaskFile(task, path, prepared, reference)
+    return TaskFile(task, path, prepared, reference, downloads)
 
 
 def task_schema() -> dict[str, Any]:

@@ -10,6 +10,7 @@ from trialforge.task import SplitData, Task
 from trialforge.taskfile import TaskFile
 
 TRAINING_STAGES = ("smoke", "proxy", "run")
+_KEY_FILES = ("AWS_SHARED_CREDENTIALS_FILE", "AWS_CONFIG_FILE", "AWS_WEB_IDENTITY_TOKEN_FILE")
 
 
 def declared_paths(task: Task) -> tuple[Path, ...]:
@@ -35,6 +36,12 @@ def hidden_paths(taskfile: TaskFile, home: Path) -> tuple[Path, ...]:
     paths = [*held_out_paths(taskfile), bundled.parent.resolve(), bundled.resolve().parent]
     histories = [folder for path in held_out_paths(taskfile) for folder in _git_folders(path)]
     return tuple(dict.fromkeys([*paths, home.resolve(), *histories]))
+
+
+def key_files() -> tuple[Path, ...]:
+    """Where boto3 finds keys, with which a command could read a bucket's held-out data or sealed scores."""
+    named = (os.environ.get(name) for name in _KEY_FILES)
+    return tuple(Path(path).expanduser().resolve() for path in ("~/.aws", *named) if path)
 
 
 def nested_in(data: Path, held_out: Iterable[Path]) -> tuple[Path, ...]:

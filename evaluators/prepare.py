@@ -25,7 +25,11 @@ _LOG_CHARACTERS_SHOWN = 3000
 
 
 def prepare(taskfile: TaskFile, digests: Digests, stopped: Callable[[], bool] = lambda: False) -> None:
-    """Fill the task's prepared folder unless it is up to date, and check that all its data is there."""
+    """Bring the task's downloads and its prepared folder up to date, and check that all its data is there."""
+    for copy, address in taskfile.downloads.items():
+        from trialforge.evaluators.downloads import download
+
+        download(address, copy, stopped)
     if taskfile.task.prepare is not None:
         try:
             _fill_once(taskfile, taskfile.task.prepare, digests, stopped)

@@ -77,6 +77,8 @@ def campaign(
     slots: int | None = forms.SLOTS,
     gpus: str = forms.GPUS,
     sandbox: SandboxChoice = forms.SANDBOX,
+    store: str = forms.STORE,
+    ray: str = forms.RAY,
     certify: bool = forms.CERTIFY,
     approve: bool = forms.APPROVE,
     approval_time: str = forms.APPROVAL_TIME,
@@ -93,6 +95,8 @@ def campaign(
         slots=slots,
         gpus=gpus,
         sandbox=sandbox,
+        store=store,
+        ray=ray,
         certify=certify,
     )
     exports = forms.absolute(export, "The export folder") if export.strip() else None

@@ -25,6 +25,8 @@ MODEL = _field("Model", "", "For the llm specialists, at the worker's OPENAI_BAS
 SLOTS = _field("Slots", None, "Evaluations at once. Default: what the machine fits.")
 GPUS = _field("GPUs", "", "Such as 2,3. Default: the worker's CUDA_VISIBLE_DEVICES.")
 SANDBOX = _field("Sandbox", "auto", "Where stages run. auto takes Docker, else bubblewrap.")
+STORE = _field("Store", "", "s3://BUCKET/PREFIX, for a copy of the campaign. Default: TRIALFORGE_STORE.")
+RAY = _field("Ray cluster", "", "The address of the cluster that evaluates. Default: TRIALFORGE_RAY.")
 CERTIFY = _field("Certify", True, "End with a certificate if the head has none.")
 APPROVE = _field("Ask before publishing", False, "Pause for a person's yes before a new head is published.")
 APPROVAL_TIME = _field("Time to answer", "12h", "With no answer by then, nothing is published.")
@@ -46,7 +48,7 @@ def options_from(home: str, **given: Any) -> RunOptions:
     """A box that is left empty takes its default."""
     stripped = {name: value.strip() if isinstance(value, str) else value for name, value in given.items()}
     filled = {name: value for name, value in stripped.items() if value != ""}
-    return RunOptions.checked(home=find_home(absolute(home, "The state folder")), **filled)
+    return RunOptions.for_a_run(home=find_home(absolute(home, "The state folder")), **filled)
 
 
 def task_from(given: str, home: Path) -> TaskFile:

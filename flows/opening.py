@@ -8,21 +8,23 @@ from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 
 from trialforge import events
+from trialforge.advisers import adviser_specs
 from trialforge.agents.command import confinement_gap
 from trialforge.agents.reading import read_knowledge
 from trialforge.agents.templates import check_prompts
 from trialforge.budget import Ending, run_bounds
-from trialforge.errors import BadInput, TrialforgeError
+from trialforge.errors import BadInput, Cancelled, TrialforgeError
 from trialforge.evaluators.digests import Digests, measurement_digests
 from trialforge.evaluators.evaluator import Evaluator
 from trialforge.evaluators.handover import remove_tree
-from trialforge.evaluators.held_out import held_out_paths, hidden_paths
+from trialforge.evaluators.held_out import held_out_paths, hidden_paths, key_files
 from trialforge.evaluators.prepare import prepare
 from trialforge.events import RECIPE
 from trialforge.flows.baseline import changed_since, needs_baseline, snapshot_recipe, start_baseline
 from trialforge.flows.campaign import Campaign, halting_on_signals
 from trialforge.flows.inbox import PERSON, drop_stale_stops
 from trialforge.flows.slots import plan_slots
+from trialforge.flows.storing import mirroring, stoppable, store_of
 from trialforge.flows.team import form_team, lineup
 from trialforge.lessons import Lessons
 from trialforge.lineage.home import CampaignFolder
@@ -30,7 +32,6 @@ from trialforge.lineage.ledger import Ledger
 from trialforge.lineage.lessons import lessons_for
 from trialforge.lineage.publish import publishing
 from trialforge.lineage.repository import Repository
-from trialforge.lineage.requests import waiting_requests
 from trialforge.lineage.retention import PrunedStore
 from trialforge.narration import narrate
 from trialforge.options import RunOptions
@@ -62,17 +63,25 @@ def open_campaign(taskfile: TaskFile, options: RunOptions, *, searching: bool = 
             raise BadInput(
                 f"The campaign {folder.name} was imported and has no code to run; use --campaign NAME"
             )
-        ledger.secrets = secrets_in_environment(name for spec in specs for name in _key_names(spec))
+        keyed = [*specs, *adviser_specs(task.lessons, task.review)]
+        ledger.secrets = secrets_in_environment(name for spec in keyed for name in _key_names(spec))
         drop_stale_stops(folder, started)
         remove_tree(folder.scratch)
         folder.scratch.mkdir()
         stack.callback(remove_tree, folder.scratch)
 
         digests = Digests(options.home / "digests.json")
-        _prepare(taskfile, digests, folder)
+        store, mirror = PrunedStore(ledger), None
+        with stoppable(folder) as stopped:
+            if address := store_of(folder, options):
+                from trialforge.lineage.mirror import Mirror
+
+                mirror = Mirror(address, ledger, store, stopped)
+            prepare(taskfile, digests, stopped)
+            if stopped():
+                raise Cancelled
         sandbox = _open_sandbox(taskfile, options, ledger, specs)
         repository = stack.enter_context(closing(Repository(folder.repository, ledger.secrets)))
-        store = PrunedStore(ledger)
         evaluator = Evaluator(
             task, sandbox, folder.scratch, digests, store, slots.count, held_out_paths(taskfile)
         )
@@ -89,12 +98,15 @@ def open_campaign(taskfile: TaskFile, options: RunOptions, *, searching: bool = 
             ledger.record(events.RestartUndone())
         fresh = needs_baseline(campaign, changed_since(campaign, found), searching=searching)
         with campaign.checkout(found[RECIPE] if fresh else state.baseline.commit) as baseline:
-            campaign.team = form_team(task, specs, baseline, hidden_paths(taskfile, options.home))
+            keys = key_files() if mirror or taskfile.downloads else ()
+            campaign.team = form_team(task, specs, baseline, (*hidden_paths(taskfile, options.home), *keys))
 
         ledger.listeners.append(
             lambda event: log.info("%s", line) if (line := narrate(event, state)) else None
         )
         stack.enter_context(halting_on_signals(campaign.halt))
+        if mirror:
+            stack.enter_context(mirroring(campaign, mirror))
         _start_run(campaign, options, sandbox, specs)
         stack.enter_context(_ending_the_run(campaign, searching=searching))
         if fresh:  # before the task is set, so that no crash can leave old scores under a new task
@@ -102,18 +114,6 @@ def open_campaign(taskfile: TaskFile, options: RunOptions, *, searching: bool = 
         if searching and (described := _described(taskfile, found, state.task, lessons)) != state.task:
             ledger.record(described)
         yield campaign
-
-
-def _prepare(taskfile: TaskFile, digests: Digests, folder: CampaignFolder) -> None:
-    signalled: list[Ending] = []
-
-    def stopped() -> bool:
-        return bool(signalled) or any(request.kind == "stop" for request in waiting_requests(folder).values())
-
-    with halting_on_signals(signalled.append):
-        prepare(taskfile, digests, stopped)
-    if signalled:
-        raise TrialforgeError(signalled[0].reason)
 
 
 def _check_unchanged(task: Task, digests: Digests, before: dict[str, str]) -> None:

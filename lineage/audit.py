@@ -1,10 +1,12 @@
 """Checks that what a campaign stored bears out its journal."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import pairwise
 
-from trialforge.lineage.artifacts import LocalStore
+from trialforge.lineage.artifacts import ArtifactStore, LocalStore
 from trialforge.lineage.home import CampaignFolder
+from trialforge.lineage.outages import riding_out
 from trialforge.lineage.repository import Repository
 from trialforge.lineage.retention import worthwhile_artifacts
 from trialforge.state import State
@@ -22,11 +24,29 @@ def breaks_in(folder: CampaignFolder, state: State) -> Iterator[str]:
         yield f"{folder.repository} is damaged: {damage}"
     yield from _code(repository, state)
     yield from _evidence(state)
-    store = LocalStore(folder.artifacts)
-    for digest, trial in worthwhile_artifacts(state).items():
-        if trial in state.chain and not store.intact(digest):
-            problem = "no longer matches its digest" if store.has(digest) else "is missing"
+    yield from _artifacts(folder, state)
+
+
+def _artifacts(folder: CampaignFolder, state: State) -> Iterator[str]:
+    local = LocalStore(folder.artifacts)
+    kept = {digest: trial for digest, trial in worthwhile_artifacts(state).items() if trial in state.chain}
+    elsewhere = {digest: trial for digest, trial in kept.items() if folder.store and not local.has(digest)}
+    for digest, trial in kept.items():
+        if digest not in elsewhere and (problem := _problem(local, digest)):
             yield f"The artifact of trial {trial}, {folder.artifacts / digest}, {problem}."
+    if elsewhere:  # a cluster's workers put theirs into the store alone
+        from trialforge.lineage.stored import StoredCampaign
+
+        stored = StoredCampaign(folder.store or "", folder).artifacts
+        for digest, trial in elsewhere.items():
+            if problem := riding_out(partial(_problem, stored, digest)):
+                yield f"The artifact of trial {trial}, {stored.address(digest)}, {problem}."
+
+
+def _problem(store: ArtifactStore, digest: str) -> str | None:
+    if store.intact(digest):
+        return None
+    return "no longer matches its digest" if store.has(digest) else "is missing"
 
 
 def _code(repository: Repository, state: State) -> Iterator[str]:

@@ -7,6 +7,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+from trialforge.addresses import plain_address
 from trialforge.errors import BadInput
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
@@ -68,6 +69,20 @@ class CampaignFolder:
     @property
     def scratch(self) -> Path:
         return self.path / "scratch"
+
+    @property
+    def store_note(self) -> Path:
+        return self.path / "store"
+
+    @property
+    def store(self) -> str | None:
+        """The address that holds a copy of the campaign."""
+        if not self.store_note.exists():
+            return None
+        try:
+            return plain_address(self.store_note.read_text())
+        except ValueError as error:
+            raise BadInput(f"{self.store_note}: {error}") from None
 
 
 def all_campaigns(home: Path) -> list[CampaignFolder]:

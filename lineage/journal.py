@@ -23,7 +23,8 @@ _SEAL_LENGTH = len(_SEAL % (b"0" * 64))
 
 
 class BrokenJournal(TrialforgeError):
-    def __init__(self, path: Path, line: int, problem: str) -> None:
+    def __init__(self, path: Path | str, line: int, problem: str) -> None:
+        self.line, self.problem = line, problem
         super().__init__(
             f"{path}, line {line}: {problem}. Restore the journal from a backup, "
             "or move the campaign's folder away and start again"

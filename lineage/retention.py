@@ -2,6 +2,7 @@
 
 import threading
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 
 from trialforge import events
@@ -26,13 +27,14 @@ class PrunedStore(LocalStore):
 
     def __init__(self, ledger: Ledger) -> None:
         super().__init__(ledger.folder.artifacts)
-        self._state = ledger.state
+        self._ledger, self._state = ledger, ledger.state
         self._lock = threading.Lock()
         self._stored = set(self.digests())
         # Two trials may leave the same artifact, so one that is on its way to the journal must stay.
         self._putting = 0
         self._unrecorded: Counter[str] = Counter()
-        ledger.listeners.append(self._prune)
+        self._spared: set[str] = set()
+        ledger.listeners.append(self._heed)
 
     def put(self, folder: Path) -> str:
         with self._lock:
@@ -47,13 +49,31 @@ class PrunedStore(LocalStore):
             with self._lock:
                 self._putting -= 1
 
-    def _prune(self, event: events.Event) -> None:
+    def expect(self, digest: str) -> None:
+        """One that lies in the store alone is on its way to the journal."""
+        with self._lock:
+            self._unrecorded[digest] += 1
+
+    def needs(self, digest: str) -> bool:
+        with self._ledger.lock, self._lock:
+            return digest in self._unrecorded or digest in worthwhile_artifacts(self._state)
+
+    def spare(self, digests: Iterable[str]) -> None:
+        """These stay until the next call, since they are being copied."""
+        with self._ledger.lock, self._lock:
+            self._spared = set(digests)
+            self._prune()
+
+    def _heed(self, event: events.Event) -> None:
         with self._lock:
             if isinstance(event, events.Evaluated) and event.evaluation.evidence:
                 self._unrecorded -= Counter([event.evaluation.evidence.artifact or ""])
-            if not self._putting and isinstance(event, events.Evaluated | events.Decided | events.RunEnded):
-                for digest in (
-                    self._stored - worthwhile_artifacts(self._state).keys() - self._unrecorded.keys()
-                ):
-                    self.remove(digest)
-                    self._stored.remove(digest)
+            if isinstance(event, events.Evaluated | events.Decided | events.RunEnded):
+                self._prune()
+
+    def _prune(self) -> None:
+        if not self._putting:
+            needed = {*worthwhile_artifacts(self._state), *self._unrecorded, *self._spared}
+            for digest in self._stored - needed:
+                self.remove(digest)
+                self._stored.remove(digest)

@@ -2,11 +2,11 @@ import os
 
 import pytest
 
-pytest_plugins = ["tests.support.prefect_server", "tests.support.sandboxes"]
+pytest_plugins = ["tests.support.prefect_server", "tests.support.s3_server", "tests.support.sandboxes"]
 
-# No test may reach the developer's own model server, Prefect server or campaigns.
+# No test may reach the developer's own model server, Prefect server, buckets, cluster or campaigns.
 for name in list(os.environ):
-    if name.startswith(("OPENAI_", "PREFECT_", "TRIALFORGE_")):
+    if name.startswith(("AWS_", "RAY_", "OPENAI_", "PREFECT_", "TRIALFORGE_")):
         del os.environ[name]
 
 

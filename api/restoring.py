@@ -1,0 +1,31 @@
+"""Brings a campaign back from a store."""
+
+from contextlib import closing
+from pathlib import Path
+
+from trialforge.errors import BadInput
+from trialforge.lineage.home import CampaignFolder, find_home
+from trialforge.lineage.ledger import AlreadyRunning, read_state
+from trialforge.lineage.locks import Held, holding
+from trialforge.options import RunOptions, from_environment
+from trialforge.summary import Summary, summarize
+
+
+def restore(campaign: str, *, store: str | None = None, home: str | Path | None = None) -> Summary:
+    """Fetch what this machine lacks of a stored campaign. Nothing that is only here is overwritten."""
+    from trialforge.lineage.restore import check_stored, restore_campaign
+    from trialforge.lineage.stored import StoredCampaign
+
+    folder = CampaignFolder(find_home(home), campaign)
+    options = RunOptions.checked(home=folder.home, store=store or folder.store or from_environment("store"))
+    if options.store is None:
+        raise BadInput("Say where the campaign is stored: --store s3://BUCKET/PREFIX, or TRIALFORGE_STORE")
+    copy = StoredCampaign(options.store, folder)
+    with closing(copy.bucket):
+        check_stored(copy)
+        try:
+            with holding(folder.lock, wait=1):
+                restore_campaign(copy)
+        except Held:
+            raise AlreadyRunning(campaign) from None
+    return summarize(read_state(folder)[0], held=False)
