@@ -110,6 +110,21 @@ def measurement_digests(task: Task, digests: Digests) -> dict[str, str]:
     return {name: value_digest(value) for name, value in parts.items()}
 
 
+def copied_digest(task: Task, digests: Digests, hidden: Collection[Path]) -> dict[str, str]:
+    """Of what the task's Dockerfile copies into the image, such as a list of requirements."""
+    if task.dockerfile is None:
+        return {}
+    from trialforge.sandbox.build_context import build_context  # it loads the docker SDK
+
+    context = build_context(task.dockerfile, (*hidden, *task.knowledge))
+    files = {
+        str(path.relative_to(context.folder)): digests.of(path)
+        for path in context.entries
+        if path.is_file() and not path.is_symlink() and path.name not in ("task.yaml", "task.yml")
+    }
+    return {"what the Dockerfile copies": value_digest(files)}
+
+
 def evaluator_digest(task: Task, digests: Digests) -> str | None:
     if (files := task.stages.score.files) is None:
         return None

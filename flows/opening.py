@@ -14,7 +14,7 @@ from trialforge.agents.reading import read_knowledge
 from trialforge.agents.templates import check_prompts
 from trialforge.budget import Ending, run_bounds
 from trialforge.errors import BadInput, Cancelled, TrialforgeError
-from trialforge.evaluators.digests import Digests, measurement_digests
+from trialforge.evaluators.digests import Digests, copied_digest, measurement_digests
 from trialforge.evaluators.evaluator import Evaluator
 from trialforge.evaluators.handover import remove_tree
 from trialforge.evaluators.held_out import held_out_paths, hidden_paths, key_files
@@ -92,12 +92,13 @@ def open_campaign(taskfile: TaskFile, options: RunOptions, *, searching: bool = 
 
         found = measurement_digests(task, digests)
         campaign.check_unchanged = partial(_check_unchanged, task, digests, dict(found))
+        found |= copied_digest(task, digests, hidden_paths(taskfile, options.home))
         if searching:
             found[RECIPE] = snapshot_recipe(campaign, taskfile)
         if searching and state.before_restart and state.before_restart.digests == found:
             ledger.record(events.RestartUndone())
         fresh = needs_baseline(campaign, changed_since(campaign, found), searching=searching)
-        with campaign.checkout(found[RECIPE] if fresh else state.baseline.commit) as baseline:
+        with campaign.checkout(found[RECIPE] if searching else state.baseline.commit) as baseline:
             keys = key_files() if mirror or taskfile.downloads else ()
             campaign.team = form_team(task, specs, baseline, (*hidden_paths(taskfile, options.home), *keys))
 

@@ -6,7 +6,7 @@ import pytest
 from tests.support.toy_task import toy_task, write_files
 from trialforge.errors import BadInput
 from trialforge.evaluators import digests as digests_module
-from trialforge.evaluators.digests import Digests, measurement_digests
+from trialforge.evaluators.digests import Digests, copied_digest, measurement_digests
 
 
 @pytest.fixture
@@ -89,3 +89,14 @@ def test_the_goal_may_change_where_the_task_file_lies_among_the_evaluators_files
     before = measurement_digests(toy_task(tmp_path / "t", {"stages.score.files": "."}).task, digests)
     task = toy_task(tmp_path / "t", {"stages.score.files": ".", "goal": "Another."}).task
     assert measurement_digests(task, digests) == before
+
+
+def test_what_a_dockerfile_copies_counts_and_what_lies_beside_it_does_not(tmp_path):
+    files = {"Dockerfile": "FROM base\nCOPY requirements.txt /\n", "requirements.txt": "numpy"}
+    task = toy_task(tmp_path, {"dockerfile": "Dockerfile"}, files).task
+    digests = Digests(tmp_path / "digests.json")
+    before = copied_digest(task, digests, ())
+    (tmp_path / "task/notes.txt").write_text("new")
+    assert copied_digest(task, digests, ()) == before
+    (tmp_path / "task/requirements.txt").write_text("numpy==2")
+    assert copied_digest(task, digests, ()) != before

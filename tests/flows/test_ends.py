@@ -11,6 +11,8 @@ from trialforge import api
 from trialforge.errors import HarnessFault
 from trialforge.evaluators.evaluator import Evaluator
 from trialforge.flows import campaign
+from trialforge.lineage.home import CampaignFolder
+from trialforge.lineage.requests import Request, leave_request
 
 LOSERS = [setting(A=value) for value in range(6, 30)]
 
@@ -61,6 +63,21 @@ def test_a_failing_baseline_shows_its_log_spends_no_trial_and_can_be_mended(tmp_
     script.write_text(sound)
     assert run_in_threads(task, trials=1).failures == {}
     assert column("(trial, status)") == [(0, "baseline"), (1, "discard")]
+
+
+def test_a_run_that_ended_during_the_baseline_goes_on_with_it(tmp_path, home, monkeypatch):
+    task, measure, calls = toy_task(tmp_path, jitter=1), Evaluator.measure, itertools.count()
+
+    def stop_after_one(self, code, **options):
+        if next(calls) == 1:
+            leave_request(CampaignFolder(home, "toy"), Request(kind="stop"))
+            options["cancel"].wait()
+        return measure(self, code, **options)
+
+    monkeypatch.setattr(Evaluator, "measure", stop_after_one)
+    assert run_in_threads(task, trials=0).state == "stopped"
+    assert run_in_threads(task, trials=0).state == "trials_spent"
+    assert (column("status"), column("runs")) == (["baseline"], [3])
 
 
 def test_a_changed_task_never_mixes_scores(tmp_path):
