@@ -103,7 +103,7 @@ class BubblewrapSandbox:
             outer = {MARK_VARIABLE: mark, "PATH": SYSTEM_PATH}
             cores = reserved_cores(job.caps.cpus, guest=job.guest)
             return supervise(
-                lambda: LocalCommand(words, outer, job.workdir, job.caps.memory, cores),
+                lambda: LocalCommand(words, outer, job.workdir, job.caps.memory, cores, enclosed=True),
                 job,
                 scratch,
                 cancel,
@@ -121,8 +121,9 @@ def _files(job: Job, view: View, scratch: Scratch, nodes: tuple[Path, ...]) -> l
         words += ["--symlink", destination, link]
     # Parents that bubblewrap makes by itself are closed to other users.
     targets = [hardware, *(mount.target for mount in view.mounts)]
+    taken = {*targets, *system_links()}
     for parent in sorted({parent for path in targets for parent in path.parents} - {Path("/")}):
-        if not any(parent.is_relative_to(path) for path in (*targets, *system_links())):
+        if taken.isdisjoint((parent, *parent.parents)):
             words += ["--dir", parent]
     words += ["--ro-bind-try", hardware, hardware]
     for mount in view.mounts:

@@ -115,9 +115,14 @@ class Container(Running):
             return Usage(
                 _unreclaimable({name: int(value) for name, value in lines}),
                 int((pids / "pids.current").read_text()) - _OVERHEAD,
-                unlinked_bytes(map(int, (pids / "cgroup.procs").read_text().split()), self._device),
             )
         return self._reported
+
+    def unlinked(self) -> int:
+        with suppress(OSError, KeyError):
+            pids = (self._cgroups["pids"] / "cgroup.procs").read_text().split()
+            return unlinked_bytes(map(int, pids), self._device)
+        return 0
 
     def _kill(self) -> None:
         """Directly where we can: it works when the engine has died, and any `kill` event is then not ours."""

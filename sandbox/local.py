@@ -1,6 +1,5 @@
 """A command that runs as a child of the harness, with all that descends from it."""
 
-import os
 import subprocess
 import threading
 import time
@@ -13,15 +12,19 @@ from typing import IO
 import psutil
 
 from trialforge.errors import HarnessFault
-from trialforge.sandbox.owner import MARK_VARIABLE, variables_of
-from trialforge.sandbox.usage import measure, pin
+from trialforge.sandbox.family import EnclosedFamily, OpenFamily, kernel_lists_children
+from trialforge.sandbox.owner import MARK_VARIABLE
+from trialforge.sandbox.usage import measure, pin, unlinked_bytes
 from trialforge.sandbox.watch import Capture, Running, Usage
 
 _DYING_SECONDS = 60
 
 
 class LocalCommand(Running):
-    """`env` must hold a mark. `cores` is entered when its turn comes, and may give none, for no limit."""
+    """`env` must hold a mark. `cores` is entered when its turn comes, and may give none, for no limit.
+
+    An `enclosed` command makes a process namespace of its own.
+    """
 
     def __init__(
         self,
@@ -30,13 +33,16 @@ class LocalCommand(Running):
         folder: Path,
         memory: int,
         cores: AbstractContextManager[set[int]],
+        *,
+        enclosed: bool,
     ) -> None:
         super().__init__()
-        self._mark, self._device = env[MARK_VARIABLE], folder.stat().st_dev
+        self._device = folder.stat().st_dev
         self._memory, self._reservation, self._seats = memory, cores, ExitStack()
         self._cores: set[int] = set()
-        self._members: dict[int, psutil.Process] = {}
-        self._strangers = set(psutil.pids())
+        self._relatives = (
+            EnclosedFamily() if enclosed and kernel_lists_children() else OpenFamily(env[MARK_VARIABLE])
+        )
         self._lock = threading.Lock()
         self._overhead = 0
         pipe = subprocess.PIPE
@@ -56,29 +62,8 @@ class LocalCommand(Running):
         self.note_end()
 
     def _family(self) -> list[psutil.Process]:
-        """Each new process is looked at once: ours has our parent, our session or our mark."""
         with self._lock:
-            alive = set(psutil.pids())
-            self._strangers &= alive
-            self._members = {pid: process for pid, process in self._members.items() if pid in alive}
-            parents = {}
-            for pid in sorted(alive - self._strangers - self._members.keys()):
-                with suppress(psutil.Error, OSError):
-                    process = psutil.Process(pid)
-                    parent, variables = process.ppid(), variables_of(process)
-                    ours = parent in self._members or os.getsid(pid) == self._child.pid
-                    if ours or variables.get(MARK_VARIABLE) == self._mark:
-                        self._members[pid] = process
-                        continue
-                    parents[process] = parent
-                    # One that is between two programs shows no variables, so it is looked at again.
-                    if variables or time.time() - process.create_time() > 5:
-                        self._strangers.add(pid)
-            while late := [process for process, parent in parents.items() if parent in self._members]:
-                for process in late:  # process ids wrap around, so a child can come before its parent
-                    self._members[process.pid] = process
-                    del parents[process]
-            return list(self._members.values())
+            return self._relatives.members(self._child.pid)
 
     def _pinned_family(self) -> list[psutil.Process]:
         family = self._family()
@@ -98,8 +83,11 @@ class LocalCommand(Running):
         self._child.stdin.write(b"\n")
 
     def usage(self) -> Usage:
-        usage = measure(self._pinned_family(), self._memory, self._device)
+        usage = measure(self._pinned_family(), self._memory)
         return replace(usage, processes=usage.processes - self._overhead)
+
+    def unlinked(self) -> int:
+        return unlinked_bytes((process.pid for process in self._family()), self._device)
 
     def _living(self, after: float = 0) -> list[psutil.Process]:
         time.sleep(after)

@@ -38,7 +38,7 @@ class ProcessSandbox:
             words = gated(job.command, job.workdir.absolute())
             cores = reserved_cores(job.caps.cpus, guest=job.guest)
             return supervise(
-                lambda: LocalCommand(words, env, job.workdir, job.caps.memory, cores),
+                lambda: LocalCommand(words, env, job.workdir, job.caps.memory, cores, enclosed=False),
                 job,
                 scratch,
                 cancel,

@@ -57,7 +57,12 @@ class Shell:
                 if walls:
                     words = [*bwrap(), *_files(walls, folder, given.parent), "--", *words]
                 running = LocalCommand(
-                    words, {**env, MARK_VARIABLE: mark}, folder, _NO_CAP, nullcontext(set())
+                    words,
+                    {**env, MARK_VARIABLE: mark},
+                    folder,
+                    _NO_CAP,
+                    nullcontext(set()),
+                    enclosed=bool(walls),
                 )
                 return watch(running, Job(command, folder, folder, caps), cancel, lambda: 0)
         except OSError as error:

@@ -46,9 +46,9 @@ def _take_seat(core: int, seat: int, held: ExitStack) -> bool:
 
 def pin(pid: int, cores: set[int]) -> None:
     with suppress(OSError):
-        for thread in Path(f"/proc/{pid}/task").iterdir():
-            if not os.sched_getaffinity(int(thread.name)) <= cores:
-                os.sched_setaffinity(int(thread.name), cores)
+        for thread in map(int, os.listdir(f"/proc/{pid}/task")):  # noqa: PTH208 (faster)
+            if not os.sched_getaffinity(thread) <= cores:
+                os.sched_setaffinity(thread, cores)
 
 
 def unlinked_bytes(pids: Iterable[int], device: int) -> int:
@@ -73,7 +73,7 @@ def _own_share(pid: int, resident: int) -> int:
     return resident
 
 
-def measure(processes: Iterable[psutil.Process], memory_cap: int, device: int) -> Usage:
+def measure(processes: Iterable[psutil.Process], memory_cap: int) -> Usage:
     resident, private, threads = {}, 0, 0
     for process in processes:
         with suppress(psutil.Error):
@@ -83,4 +83,4 @@ def measure(processes: Iterable[psutil.Process], memory_cap: int, device: int) -
             private += memory.rss - getattr(memory, "shared", 0)
     if sum(resident.values()) > memory_cap:  # only then is the slow, exact count worth its price
         private = sum(_own_share(pid, size) for pid, size in resident.items())
-    return Usage(private, threads, unlinked_bytes(resident, device))
+    return Usage(private, threads)

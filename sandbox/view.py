@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from trialforge.errors import BadInput
@@ -44,6 +45,7 @@ def environment(job: Job, places: Mapping[str, Path], path: str) -> dict[str, st
     return defaults | {name: str(place) for name, place in places.items()} | dict(job.env)
 
 
+@cache
 def system_links() -> dict[Path, Path]:
     """/bin and its like, where they are links into /usr."""
     return {path: path.readlink() for path in _TOP_FOLDERS if path.is_symlink()}

@@ -71,8 +71,6 @@ class Capture:
 class Usage:
     memory: int = 0
     processes: int = 0
-    unlinked: int = 0
-    """Bytes in deleted files that are still open."""
 
 
 class Running(ABC):
@@ -104,6 +102,10 @@ class Running(ABC):
     def usage(self) -> Usage: ...
 
     @abstractmethod
+    def unlinked(self) -> int:
+        """Bytes in deleted files that are still open."""
+
+    @abstractmethod
     def finish(self, stopped: Callable[[], None]) -> int:
         """Kill whatever is left, call `stopped`, read the streams to their ends, and give the exit code."""
 
@@ -113,11 +115,11 @@ class _Watchdog:
         self.running, self.caps, self.written = running, caps, written
         self.breaches: list[tuple[Ending, float]] = []
         self.fault: OSError | HarnessFault | None = None
-        self.peak_memory = self.unlinked = 0
+        self.peak_memory = 0
         # Each has a thread, so that a slow walk of the disk delays neither the other nor the clock.
         self.threads = [
             threading.Thread(target=self._repeat, args=pace, daemon=True)
-            for pace in ((self.check_usage, 0.01, 0.1), (self._check_disk, 0.1, 1.0))
+            for pace in ((self.check_usage, 0.01, 0.1), (self._check_disk, 0.5, 1.0))
         ]
 
     def check(self, ending: Ending, measured: float, cap: float) -> None:
@@ -126,12 +128,12 @@ class _Watchdog:
 
     def check_usage(self) -> None:
         usage = self.running.usage()
-        self.peak_memory, self.unlinked = max(self.peak_memory, usage.memory), usage.unlinked
+        self.peak_memory = max(self.peak_memory, usage.memory)
         self.check("processes", usage.processes, self.caps.processes)
         self.check("memory", usage.memory, self.caps.memory)
 
     def _check_disk(self) -> None:
-        self.check("disk", self.written() + self.unlinked, self.caps.disk)
+        self.check("disk", self.written() + self.running.unlinked(), self.caps.disk)
 
     def _repeat(self, check: Callable[[], None], pause: float, longest_pause: float) -> None:
         cost = 0.0
@@ -139,7 +141,7 @@ class _Watchdog:
             while not self.running.ended.wait(max(pause, min(4 * cost, 10 * longest_pause))):
                 before = time.monotonic()
                 check()
-                cost, pause = time.monotonic() - before, min(pause * 1.3, longest_pause)
+                cost, pause = time.monotonic() - before, min(pause * 1.5, longest_pause)
         except (OSError, HarnessFault) as error:
             self.fault = error
 
