@@ -1,30 +1,26 @@
 """What a specialist is told before it proposes."""
 
-import re
-from bisect import bisect_right
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from trialforge.agents.excerpt import Excerpt, take_excerpt
 from trialforge.agents.facts import lineage_facts, task_facts
+from trialforge.agents.fitting import MOST_CHARACTERS_PER_TOKEN, Amounts, fit
 from trialforge.agents.reading import read_knowledge, read_source, within
 from trialforge.agents.templates import render
-from trialforge.lessons import Lessons
+from trialforge.lessons import Lesson, Lessons
 from trialforge.state import State
 from trialforge.task import Task
 from trialforge.team import SpecialistSpec
 
-_SECTIONS = ("brief_repair", "brief_task", "brief_lessons", "brief_source", "brief_lineage")
-_MOST_CHARACTERS_PER_TOKEN = 5
-_TOKEN = re.compile(r" ?[A-Z]?[a-z]{1,5}| ?[A-Z]{1,2}| ?[!-/:-@\[-`{-~]| {1,4}|.", re.DOTALL)
+_SECTIONS = ("brief_repair", "brief_parent", "brief_task", "brief_lessons", "brief_source", "brief_lineage")
 
-Amounts = dict[str, int]
-"""`words`, `goal`, `knowledge`, `source`, `diff` and `log` count characters; the others count entries."""
+# `words`, `goal`, `knowledge`, `source`, `diff` and `log` count characters; the others count entries.
 _LEAST: Amounts = {
     **{"goal": 100, "words": 60, "failures": 1, "names": 1},
     **dict.fromkeys(("rules", "stages", "notes", "knowledge", "source", "diff", "log"), 0),
     **dict.fromkeys(("keeps", "leaders", "own", "running", "recent", "causes", "findings", "lessons"), 0),
+    "distilled": 0,
 }
 
 
@@ -37,17 +33,25 @@ class Brief:
     noise: float | None = None
     excerpt: Excerpt = field(default_factory=Excerpt)
     lessons: tuple[Lessons, ...] = ()
+    distilled: tuple[Lesson, ...] = ()
+    """Those that stand, newest first."""
+    mate_diff: str = ""
+    """From the parent to the mate."""
+    drafts: tuple[str, ...] = ()
+    """The hypotheses of this trial's earlier drafts."""
 
     def render(self, tokens: int, source: Path | None = None) -> str:
         """The brief as text, in at most `tokens`, with the editable files under `source` if given."""
-        most = tokens * _MOST_CHARACTERS_PER_TOKEN
+        most = tokens * MOST_CHARACTERS_PER_TOKEN
         knowledge = read_knowledge(self.task)
         files = read_source(source, self.task, self.specialist, most) if source else []
         facts = {
             **task_facts(self.task, self.specialist),
-            **lineage_facts(self.excerpt, self.task, self.noise),
+            **lineage_facts(self.excerpt, self.task, self.noise, self.mate_diff),
             "trial": self.trial,
             "lessons": self.lessons,
+            "distilled": self.distilled,
+            "drafts": self.drafts,
         }
 
         def write(show: Amounts) -> str:
@@ -59,14 +63,7 @@ class Brief:
             parts = (render(f"{name}.md.jinja", self.task.prompts, **values) for name in _SECTIONS)
             return "\n\n".join(filter(None, parts))
 
-        def fullness(text: str) -> float:
-            return (len(text) / most) if len(text) > most else estimate_tokens(text) / tokens
-
-        text = write(_most_that_fits(_additions(tokens), lambda show: fullness(write(show))))
-        if fullness(text) <= 1:
-            return text
-        # A task's own prompts can be too long with nothing optional in them.
-        return text[: _last(len(text), lambda end: fullness(text[:end] + "…") <= 1)] + "…"
+        return fit(write, tokens, _LEAST, _additions(tokens))
 
 
 def build_brief(
@@ -77,15 +74,16 @@ def build_brief(
     tuners = [member.name for member in team if member.kind == "tuner"] if team else ["tuner"]
     excerpt = take_excerpt(state, specialist.name, tuners, trial)
     lessons = state.task.lessons if state.task else ()
+    standing = reversed(state.lessons.standing.values())
+    distilled = tuple(lesson for lesson in standing if lesson.source or task.lessons)
     if task.control == "no_lineage":
         head = excerpt.head
-        excerpt, lessons = Excerpt(baseline=head, head=head, parent=head, notes=excerpt.notes), ()
-    return Brief(task, specialist, trial, state.seed * 1_000_003 + trial, noise, excerpt, lessons)
-
-
-def estimate_tokens(text: str) -> int:
-    """On the high side: each digit, mark and byte outside ASCII is a token, and so are five letters."""
-    return len(_TOKEN.findall(text)) + len(text.encode(errors="replace")) - len(text)
+        excerpt, lessons, distilled = (
+            Excerpt(baseline=head, head=head, parent=head, notes=excerpt.notes),
+            (),
+            (),
+        )
+    return Brief(task, specialist, trial, state.seed * 1_000_003 + trial, noise, excerpt, lessons, distilled)
 
 
 def _additions(tokens: int) -> list[Amounts]:
@@ -97,41 +95,15 @@ def _additions(tokens: int) -> list[Amounts]:
         {"rules": 1},
         {"failures": 3, "goal": 400, "notes": 3},
         {"source": tokens // 2, "diff": tokens // 8, "log": tokens // 16},
-        {"own": 3, "keeps": 3, "running": 3},
+        {"own": 3, "keeps": 3, "running": 3, "distilled": 3},
         {"stages": 1},
         {"names": 20, "goal": min(tokens, 20_000)},
-        {"causes": 3, "words": 240, "knowledge": tokens // 4, "lessons": 3},
+        {"causes": 3, "words": 240, "knowledge": tokens // 4, "lessons": 3, "findings": 2},
         {"source": tokens * 3 // 2},
-        {"notes": 20, "recent": 6, "leaders": 3, "findings": 3, "keeps": 8, "running": 12},
+        {"notes": 20, "recent": 6, "leaders": 3, "findings": 3, "keeps": 8, "running": 12, "distilled": 12},
         {"knowledge": tokens * 3 // 4, "causes": 20, "names": 60, "lessons": 10},
         {"source": tokens * 2, "diff": min(tokens // 2, 12_000), "log": min(tokens // 4, 4000)},
         {"own": 8, "recent": 15, "findings": 6, "failures": 5, "words": 400},
-        {"source": tokens * _MOST_CHARACTERS_PER_TOKEN},
-        {"keeps": 30, "leaders": 10, "own": 15, "recent": 40, "running": 30, "words": 800},
+        {"source": tokens * MOST_CHARACTERS_PER_TOKEN},
+        {"keeps": 30, "leaders": 10, "own": 15, "recent": 40, "running": 30, "words": 800, "distilled": 24},
     ]
-
-
-def _most_that_fits(additions: list[Amounts], fullness: Callable[[Amounts], float]) -> Amounts:
-    """Take each addition whole, or as much of it as fits, until the brief is full."""
-    everything = _LEAST | {part: amount for addition in additions for part, amount in addition.items()}
-    if fullness(everything) <= 1:
-        return everything
-
-    def grow(show: Amounts, addition: Amounts) -> Amounts:
-        def partly(share: int) -> Amounts:
-            return show | {part: show[part] + (n - show[part]) * share // 32 for part, n in addition.items()}
-
-        whole = fullness(partly(32)) <= 1
-        return partly(32 if whole else _last(31, lambda share: fullness(partly(share)) <= 1))
-
-    show = _LEAST
-    for addition in additions:
-        show = grow(show, addition)
-        if not addition.items() <= show.items() and fullness(show) > 0.9:
-            break
-    return show
-
-
-def _last(highest: int, fits: Callable[[int], bool]) -> int:
-    """The greatest number up to `highest` that was seen to fit, or 0."""
-    return bisect_right(range(1, highest + 1), False, key=lambda number: not fits(number))

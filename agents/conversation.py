@@ -8,7 +8,7 @@ from typing import Any
 
 from trialforge.agents.completion import Answer, Usage, json_object
 from trialforge.agents.model import Allowance, Model, ModeRefused, Overflow, Stopped
-from trialforge.agents.protocol import Workbench
+from trialforge.agents.protocol import Account, Workbench
 from trialforge.errors import BadInput, ModelRefused
 from trialforge.records import ModelCall
 from trialforge.team import LlmSpec
@@ -32,11 +32,11 @@ class Terms:
 
 
 class Conversation:
-    def __init__(self, terms: Terms, bench: Workbench) -> None:
-        self.allowance = Allowance(time.monotonic() + terms.spec.timeout, bench.cancel)
+    def __init__(self, terms: Terms, account: Account | Workbench) -> None:
+        self.allowance = Allowance(time.monotonic() + terms.spec.timeout, account.cancel)
         self.turns = 0
         self._terms = terms
-        self._bench = bench
+        self._account = account
         self._tokens = 0
 
     def start(self, system: str, brief: Callable[[int], str], options: dict[str, Any]) -> None:
@@ -61,7 +61,7 @@ class Conversation:
         self.allowance.check()
         if self.turns >= spec.max_turns:
             raise Stopped(f"it used its {spec.max_turns} requests (`max_turns`)")
-        if self.turns and not self._bench.may_spend():
+        if self.turns and not self._account.may_spend():
             raise Stopped("the cost budget is used up")
         while True:
             request = {"messages": list(self._messages), **self._options}
@@ -113,7 +113,7 @@ class Conversation:
         cost = (read * spec.price.input + written * spec.price.output) / 1e6 if spec.price else usage.cost
         self.turns += 1
         self._tokens += read + written
-        self._bench.record_call(
+        self._account.record_call(
             ModelCall(
                 model=spec.model or "",
                 prompt=printable(redact("\n\n".join(parts), secrets)),
@@ -127,7 +127,7 @@ class Conversation:
         if cost is None and self._terms.needs_cost:
             raise BadInput(
                 f"The budget has a `cost`, but {self._terms.model.title} reports none.\n"
-                "Give the specialist `price: {input: 1.25, output: 10}`, in US dollars per million tokens "
+                f"Give {spec.who} `price: {{input: 1.25, output: 10}}`, in US dollars per million tokens "
                 "(0 for a free model)."
             )
 

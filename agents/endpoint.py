@@ -27,7 +27,7 @@ def find_endpoint(spec: LlmSpec) -> Endpoint:
     url = spec.base_url or shared_url or _OPENAI
     origin = _origin(url)
     if origin is None:
-        setting = f"`base_url` of specialist {spec.name}" if spec.base_url else "OPENAI_BASE_URL"
+        setting = f"`base_url` of {spec.who}" if spec.base_url else "OPENAI_BASE_URL"
         raise BadInput(f"{setting} is not a URL; write one such as http://localhost:8000/v1")
     is_shared = origin == _origin(shared_url or _OPENAI)
 
@@ -37,12 +37,12 @@ def find_endpoint(spec: LlmSpec) -> Endpoint:
         advice = f"Check the key in {variable}." if key else f"{variable} is not set; put the key in it."
     else:
         key = ""
-        advice = "A specialist with its own `base_url` is sent only the key that its `api_key_env` names."
+        advice = "A model with its own `base_url` is sent only the key that its `api_key_env` names."
     if not (key.isascii() and key.isprintable()):
         raise ModelRefused(f"{variable} holds characters that no key has; copy the key into it again.")
     if not key and origin == _origin(_OPENAI):
         raise ModelRefused(
-            f"Specialist {spec.name} has no key for OpenAI. {advice} For another server, set OPENAI_BASE_URL."
+            f"There is no key for OpenAI for {spec.who}. {advice} For another server, set OPENAI_BASE_URL."
         )
 
     custom = [line.split(":")[0].strip() for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines()]

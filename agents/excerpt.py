@@ -25,6 +25,10 @@ class Excerpt:
     """Whose code the checkout holds."""
     to_repair: Trial | None = None
     """The parent, where this trial follows up its failure."""
+    branch: Trial | None = None
+    """The parent, where it is neither the head nor a failure."""
+    mate: Trial | None = None
+    """The recipe to combine with the parent."""
     sent_back: Trial | None = None
     """The specialist's own winner that did not merge."""
     keeps: Trials = ()
@@ -63,6 +67,7 @@ def take_excerpt(state: State, specialist: str, tuners: Iterable[str], number: i
     this = state.trials[number] if number < len(state.trials) else None
     head = state.head if state.chain else None
     parent = state.trials[this.parent] if this and this.parent is not None else head
+    aside = parent if this and this.parent != this.base else None
     own = proposals(specialist, _RECENT)
     tuned = lessons(trial.number for name in tuners for trial in proposals(name, _TUNED))[:_TUNED]
     window = lessons(range(max(0, len(state.trials) - _RECENT), len(state.trials)))
@@ -72,7 +77,9 @@ def take_excerpt(state: State, specialist: str, tuners: Iterable[str], number: i
         baseline=state.baseline if state.chain else None,
         head=head,
         parent=parent,
-        to_repair=parent if this and this.parent != this.base and parent and _teaches(parent) else None,
+        to_repair=aside if aside and aside.failure and _teaches(aside) else None,
+        branch=aside if aside and not aside.failure else None,
+        mate=state.trials[this.mate] if this and this.mate is not None else None,
         sent_back=_sent_back(state, own[:_LATELY]),
         keeps=keeps,
         keep_count=max(0, len(state.chain) - 1),

@@ -3,13 +3,13 @@
 They are copied field by field, so no template can reach the scorer, its data or what it printed.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from itertools import takewhile
 from statistics import fmean
 
 from trialforge.agents.excerpt import Excerpt
-from trialforge.records import Failure, Trial
+from trialforge.records import Constant, Failure, Trial
 from trialforge.task import Task
 from trialforge.team import SpecialistSpec
 from trialforge.units import format_duration, format_size
@@ -17,6 +17,15 @@ from trialforge.units import format_duration, format_size
 Facts = dict[str, object]
 _STALE_AFTER = 5
 _SAME_FAILURE = 3
+
+
+def goal_facts(task: Task) -> Facts:
+    return {
+        "goal": task.goal,
+        "metric": task.metric.name,
+        "direction": task.metric.direction,
+        "self_reported": task.self_reported,
+    }
 
 
 def task_facts(task: Task, specialist: SpecialistSpec) -> Facts:
@@ -27,11 +36,8 @@ def task_facts(task: Task, specialist: SpecialistSpec) -> Facts:
         if name != "score"
     ]
     return {
-        "goal": task.goal,
-        "metric": task.metric.name,
-        "direction": task.metric.direction,
+        **goal_facts(task),
         "min_gain": task.min_gain,
-        "self_reported": task.self_reported,
         "pattern": task.stages.score.pattern,
         "specialist": specialist.name,
         "focus": getattr(specialist, "focus", None),
@@ -46,11 +52,11 @@ def task_facts(task: Task, specialist: SpecialistSpec) -> Facts:
     }
 
 
-def lineage_facts(excerpt: Excerpt, task: Task, noise: float | None) -> Facts:
+def lineage_facts(excerpt: Excerpt, task: Task, noise: float | None, mate_diff: str) -> Facts:
     epoch = excerpt.baseline.number if excerpt.baseline else 0
 
     def view(trial: Trial) -> Facts:
-        return _view(trial, epoch)
+        return trial_view(trial, epoch)
 
     own = [trial for trial in excerpt.own if trial.status != "pending"]
     counts = Counter(trial.failure.label for trial in excerpt.recent if trial.failure)
@@ -61,6 +67,8 @@ def lineage_facts(excerpt: Excerpt, task: Task, noise: float | None) -> Facts:
         "baseline": excerpt.baseline and view(excerpt.baseline),
         "head": excerpt.head and view(excerpt.head) | _usage(excerpt.head),
         "repair": excerpt.to_repair and view(excerpt.to_repair),
+        "branch": excerpt.branch and view(excerpt.branch),
+        "mate": excerpt.mate and view(excerpt.mate) | {"diff": mate_diff},
         "sent_back": excerpt.sent_back and view(excerpt.sent_back),
         "keeps": [view(trial) for trial in excerpt.keeps],
         "keep_count": excerpt.keep_count,
@@ -79,7 +87,7 @@ def lineage_facts(excerpt: Excerpt, task: Task, noise: float | None) -> Facts:
     }
 
 
-def _view(trial: Trial, epoch: int) -> Facts:
+def trial_view(trial: Trial, epoch: int) -> Facts:
     last = trial.evaluations[-1] if trial.evaluations else None
     outdated = trial.number < epoch
     return {
@@ -157,8 +165,18 @@ def _findings(excerpt: Excerpt, task: Task, noise: float) -> Facts:
     clear = sorted(((item, gain) for item, gain in gains if abs(gain) > 2 * noise), key=lambda x: -abs(x[1]))
     matter = {name for item, _ in clear for name in item.moves}
     moved = Counter(name for item, _ in gains for name in item.moves)
+    # Of the trials that moved the same constants the same way to the same effect, the largest speaks for all.
+    alike: dict[tuple[bool, frozenset[object]], list[Facts]] = defaultdict(list)
+    for item, gain in clear:
+        ways = frozenset((name, _way(*move)) for name, move in item.moves.items())
+        alike[gain > 0, ways].append({"change": item.trial.hypothesis, "by": abs(gain)})
+    found = [(helped, group[0] | {"alike": len(group) - 1}) for (helped, _), group in alike.items()]
     return {
-        "helped": [{"change": item.trial.hypothesis, "by": gain} for item, gain in clear if gain > 0],
-        "hurt": [{"change": item.trial.hypothesis, "by": -gain} for item, gain in clear if gain < 0],
+        "helped": [finding for helped, finding in found if helped],
+        "hurt": [finding for helped, finding in found if not helped],
         "flat": [name for name, count in moved.most_common() if count > 1 and name not in matter],
     }
+
+
+def _way(old: Constant, new: Constant) -> Constant:
+    return new if isinstance(old, str) or isinstance(new, str) else new > old

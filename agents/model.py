@@ -62,7 +62,7 @@ class Model:
     def __init__(self, spec: LlmSpec) -> None:
         self._spec = spec
         self._endpoint = find_endpoint(spec)
-        self.title = f"{spec.model} at {self._endpoint.shown} (specialist {spec.name})"
+        self.title = f"{spec.model} at {self._endpoint.shown} ({spec.who})"
         self.secrets = secrets_in_environment([spec.api_key_env])
         for name in ("httpx", "httpx2"):  # they announce every request
             logging.getLogger(name).setLevel(logging.WARNING)

@@ -10,6 +10,19 @@ from trialforge.agents.brief import Brief
 from trialforge.records import Failure, ModelCall, Proposal, Trial
 
 
+class NoAdvice(Exception):
+    """An adviser gave none, and the search goes on without it. The message says why."""
+
+
+@dataclass(frozen=True)
+class Account:
+    """Where a model's calls are booked."""
+
+    record_call: Callable[[ModelCall], None]
+    may_spend: Callable[[], bool]
+    cancel: threading.Event
+
+
 @dataclass(frozen=True)
 class Workbench:
     """All that a specialist can reach while it makes one proposal."""

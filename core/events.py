@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from trialforge.changes import Origin
-from trialforge.lessons import Lessons
+from trialforge.lessons import Lesson, Lessons
 from trialforge.records import (
     Certificate,
     Direction,
@@ -15,6 +15,8 @@ from trialforge.records import (
     ModelCall,
     Proposal,
     Record,
+    Review,
+    Role,
     Status,
 )
 
@@ -68,6 +70,8 @@ class TaskSet(Record):
     direction: Direction
     self_reported: bool = False
     noise: float | None = None
+    niches: dict[str, float] = {}
+    """The numbers that give a recipe its niche, with the width of each."""
     digests: dict[str, str] = {}
     """Of all that must not change under the campaign's scores."""
     forked_from: str | None = None
@@ -121,17 +125,30 @@ class TrialStarted(Record):
 
 class ModelCalled(Record):
     type: Literal["model_called"] = "model_called"
-    trial: int
+    trial: int | None
+    """None for the distiller, which serves no one trial."""
     call: ModelCall
+    role: Role = "proposal"
+
+
+class Distilled(Record):
+    """A model read the lineage. Later trials retire its lessons as they are decided, with no event."""
+
+    type: Literal["distilled"] = "distilled"
+    lessons: tuple[Lesson, ...] = ()
+    reason: str = ""
+    """Why it gave no answer."""
 
 
 class Drafted(Record):
-    """A whole proposal that still waits for its smoke run. A continued run takes it as it is."""
+    """A whole proposal that still waits for its smoke run or its review. A continued run takes it as it is."""
 
     type: Literal["drafted"] = "drafted"
     trial: int
     proposal: Proposal
     tree: str
+    draft: int = 0
+    """Its place among the trial's drafts. It replaces an earlier one in the same place."""
 
 
 class Proposed(Record):
@@ -140,6 +157,7 @@ class Proposed(Record):
     proposal: Proposal
     tree: str | None = None
     failure: Failure | None = None
+    review: Review | None = None
 
 
 class Submitted(Record):
@@ -223,6 +241,7 @@ Event = Annotated[
     | RestartUndone
     | TrialStarted
     | ModelCalled
+    | Distilled
     | Drafted
     | Proposed
     | Submitted

@@ -52,6 +52,12 @@ def narrate(event: events.Event, state: State) -> str | None:
             merge = state.merged_into.get(trial.number)
             outcome = event.status if merge is None else f"won, merged as trial {merge},"
             return f"{trial_name(trial)}: {outcome} {score_text(trial.score, self_reported=marked)} | {said}"
+        case events.Distilled(lessons=lessons) if lessons:
+            accepted = sum(lesson.status == "accepted" for lesson in lessons)
+            return f"Lessons: {accepted} accepted, {len(lessons) - accepted} refused."
+        case events.Proposed(review=review) if review and review.verdict == "audited":
+            name = trial_name(state.trials[event.trial])
+            return f"{name}: the reviewer objects ({review.objection}); it is run anyway, as an audit."
         case events.LookStarted():
             return f"Certifying trial {event.head} against the baseline on fresh seeds."
         case events.Noted():

@@ -13,11 +13,14 @@ Status = Literal["baseline", "pending", "keep", "discard", "failed"]
 Purpose = Literal["search", "repeat", "proxy", "certificate", "replay", "ablation"]
 Verdict = Literal["improved", "not_shown", "self_reported"]
 Control = Literal["none", "no_lineage", "generic", "generalist"]
+Role = Literal["proposal", "review", "lessons"]
+Objection = Literal["mismatch", "gaming", "tried"]
 Constant = bool | int | float | str
 FailureLabel = Literal[
     "no_edit",
     "duplicate",
     "illegal_edit",
+    "review_rejected",
     "preflight_crash",
     "crash",
     "out_of_memory",
@@ -56,6 +59,19 @@ class Proposal(Record):
     """The values that it set, where it only set constants."""
     gave_up: str | None = None
     """Why nothing usable was proposed. The trial is then a `no_edit`."""
+
+
+class Review(Record):
+    """A second model's opinion of a proposal. It decides whether the code runs, and nothing about its score."""
+
+    model: str
+    verdict: Literal["approved", "rejected", "audited", "skipped"]
+    """`audited` is a rejection that is run anyway; `skipped` means that the reviewer gave no opinion."""
+    objection: Objection | None = None
+    reason: str = ""
+    drafts: int = 1
+    """How many it had to choose from."""
+    chosen: int = 1
 
 
 class ModelCall(Record):
@@ -155,6 +171,7 @@ class Trial(Record):
     reason: str = ""
     """Why it was started."""
     proposal: Proposal | None = None
+    review: Review | None = None
     tree: str | None = None
     commit: str | None = None
     diff: str = ""

@@ -8,12 +8,14 @@ from typing import Any
 from trialforge import events
 from trialforge.changes import Origin
 from trialforge.experience import Experience
+from trialforge.lesson_book import LessonBook
 from trialforge.records import Certificate, Evaluation, Failure, FailureLabel, Trial
+from trialforge.standings import Standings, ancestry
 
 LEADERS = 10
 _OF_AN_EPOCH = (
     *("task", "epoch", "origin", "chain", "leaders", "winners", "fingerprints", "preflights", "experience"),
-    *("look", "proposals_since_keep"),
+    *("standings", "look", "proposals_since_keep"),
 )
 
 
@@ -61,7 +63,9 @@ class State:
         self.pending: set[int] = set()
         self.by_specialist: dict[str, list[int]] = defaultdict(list)
         self.by_label: dict[FailureLabel, list[int]] = defaultdict(list)
-        self.drafts: dict[int, events.Drafted] = {}
+        self.drafts: dict[int, dict[int, events.Drafted]] = {}
+        """By trial, then by place."""
+        self.lessons = LessonBook()
         self.merged_into: dict[int, int] = {}
         self.side_runs: list[Evaluation] = []
         """Those of certificates, replays and ablations, which are no part of a trial's score."""
@@ -100,6 +104,7 @@ class State:
         self.fingerprints: dict[str, int] = {}
         self.preflights: dict[str, Failure | None] = {}
         self.experience = Experience()
+        self.standings = Standings()
         self.look: Look | None = None
         self.proposals_since_keep = 0
 
@@ -113,12 +118,15 @@ class State:
 
     @property
     def live_keeps(self) -> list[int]:
-        """The keeps whose edits are in the head: those that no ablation dropped."""
+        """The keeps whose edits are in the head: those of its own line that no ablation dropped."""
         dropped = {ablated.keep for ablated in self.ablations if self.trials[ablated.trial].status == "keep"}
+        # An imported log's parents are free-form.
+        ran_here = self.chain and self.task and self.task.reference
+        inherited = ancestry(self.trials, self.chain[-1]) if ran_here else set(self.chain)
         return [
             number
             for number in self.chain[1:]
-            if self.trials[number].kind != "ablation" and number not in dropped
+            if self.trials[number].kind != "ablation" and number not in dropped and number in inherited
         ]
 
     @property
@@ -156,6 +164,7 @@ class State:
                 self.name, self.created_at = event.campaign, at
             case events.TaskSet():
                 self.task = event
+                self.lessons.inherit(event.lessons)
             case events.RunStarted():
                 self.ended = None if self.run else self.ended
                 self.run, self.seed = event, event.seed
@@ -166,18 +175,23 @@ class State:
             case events.RestartUndone() if self.before_restart:
                 self._forget(self.epoch)
                 vars(self).update(self.before_restart.attributes, before_restart=None)
+                self.lessons.inherit(self.task.lessons if self.task else ())
             case events.TrialStarted():
                 self._start(event, at)
             case events.ModelCalled():
                 cost = event.call.cost_usd or 0
                 self._spend(cost=cost)
-                self._update(event.trial, cost_usd=self.trials[event.trial].cost_usd + cost)
                 self.unpriced_calls += event.call.cost_usd is None
+                if event.trial is not None:
+                    self._update(event.trial, cost_usd=self.trials[event.trial].cost_usd + cost)
+            case events.Distilled():
+                self.lessons.add(event.lessons)
             case events.Drafted():
-                self.drafts[event.trial] = event
+                self.drafts.setdefault(event.trial, {})[event.draft] = event
             case events.Proposed():
                 self.drafts.pop(event.trial, None)
-                self._update(event.trial, proposal=event.proposal, tree=event.tree, failure=event.failure)
+                facts = {name: getattr(event, name) for name in ("proposal", "tree", "failure", "review")}
+                self._update(event.trial, **facts)
             case events.Submitted():
                 self._update(event.trial, **event.model_dump(include={"commit", "diff", "fingerprint"}))
                 self._update(event.trial, failure=event.failure)
@@ -279,13 +293,16 @@ class State:
             self.proposals_since_keep = 0
         if failure:
             self.by_label[failure.label].append(number)
-            self.unevaluated_in_a_row += not trial.evaluations
+            # A share of the rejections is run, so even a reviewer that rejects everything spends the budget.
+            self.unevaluated_in_a_row += not trial.evaluations and failure.label != "review_rejected"
         if failure and failure.label == "harness_abort":
             self.aborts_in_a_row += 1
             self._allow_again(trial)
         if failure and failure.label == "merge_conflict" and trial.merged_from is not None:
             self._allow_again(self.trials[trial.merged_from])
         self._rank(trial)
+        self.lessons.weigh(trial, self.trials)
+        self.standings.learn(trial, self.trials, self.sign, self.task.niches if self.task else {}, self.noise)
 
     def _allow_again(self, trial: Trial) -> None:
         """Its code was never tried against the head, so proposing it again is no duplicate."""

@@ -21,28 +21,19 @@ class Price(Section):
     output: float = Field(ge=0)
 
 
-class LlmSpec(_Specialist):
+class ModelSpec(Section):
     """A model behind any OpenAI-compatible server."""
 
-    kind: Literal["llm"]
-    focus: Text | None = None
-    """The surface of the recipe that it owns."""
     model: Text | None = None
     """Default: `--model`."""
     base_url: Text | None = None
     """Default: `OPENAI_BASE_URL`."""
     api_key_env: VariableName = "OPENAI_API_KEY"
     """The variable that holds its key."""
-    mode: Literal["tools", "reply", "schema"] = "tools"
-    """Where it starts; a server that refuses one mode gets the next."""
     price: Price | None = None
     """Needed under a cost budget, unless the server reports each call's cost."""
     temperature: float | None = Field(default=None, ge=0, le=2)
     """Default: the server's."""
-    max_turns: int = Field(default=20, ge=1)
-    """Requests for one proposal."""
-    max_tokens: int = Field(default=400_000, ge=1)
-    """Input and output tokens for one proposal."""
     reply_tokens: int = Field(default=16_000, ge=16)
     """Output tokens for one request."""
     brief_tokens: int = Field(default=24_000, ge=500)
@@ -51,6 +42,24 @@ class LlmSpec(_Specialist):
     """Time for one proposal."""
     patience: Duration = 900
     """How long an outage may last before the run ends."""
+
+
+class LlmSpec(ModelSpec, _Specialist):
+    """A model that proposes."""
+
+    kind: Literal["llm"]
+    focus: Text | None = None
+    """The surface of the recipe that it owns."""
+    mode: Literal["tools", "reply", "schema"] = "tools"
+    """Where it starts; a server that refuses one mode gets the next."""
+    max_turns: int = Field(default=20, ge=1)
+    """Requests for one proposal."""
+    max_tokens: int = Field(default=400_000, ge=1)
+    """Input and output tokens for one proposal."""
+
+    @property
+    def who(self) -> str:
+        return f"specialist {self.name}"
 
 
 class Range(Section):

@@ -3,6 +3,7 @@
 import threading
 import time
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from trialforge import events
@@ -10,7 +11,9 @@ from trialforge.agents.brief import build_brief
 from trialforge.agents.edit_matching import EditRefused
 from trialforge.agents.protocol import Workbench
 from trialforge.agents.reply import apply_reply
+from trialforge.agents.reviewer import Reviewer
 from trialforge.evaluators.legality import may_edit
+from trialforge.flows.advice import account_for, distil_if_due, review_drafts
 from trialforge.flows.campaign import Campaign, patiently
 from trialforge.flows.evaluate import needs_preflight, preflight
 from trialforge.flows.submit import judge_tree
@@ -20,20 +23,41 @@ from trialforge.lineage.repository import IllegalEdit
 from trialforge.lineage.requests import waiting_requests
 from trialforge.lineage.unsealed import query_unsealed
 from trialforge.narration import trial_name
-from trialforge.records import Failure, Proposal, Trial
+from trialforge.records import Failure, Proposal, Review, Trial
+from trialforge.text import redact
 
 
 def propose(campaign: Campaign, trial: Trial, cancel: threading.Event) -> None:
     if trial.kind == "merge":
         campaign.ledger.record(patiently(lambda: _merged(campaign, trial), cancel))
         return
-    if draft := campaign.state.drafts.get(trial.number):
-        campaign.ledger.record(events.Proposed(trial=trial.number, proposal=draft.proposal, tree=draft.tree))
-        return
+    member, saved = campaign.team.get(trial.specialist or ""), _saved(campaign, trial)
+    if member and not saved:
+        distil_if_due(campaign, member, cancel)
     started = time.monotonic()
+    if member and member.reviewer:
+        proposed = _best_draft(campaign, trial, member, member.reviewer, cancel)
+    else:
+        proposed = _as_proposed(saved[0]) if saved else _draft(campaign, trial, member, cancel)
+    campaign.ledger.record(proposed)
+    if not saved:
+        campaign.proposal_seconds.append(time.monotonic() - started)
+
+
+def _saved(campaign: Campaign, trial: Trial) -> list[events.Drafted]:
+    return list(campaign.state.drafts.get(trial.number, {}).values())
+
+
+def _as_proposed(draft: events.Drafted, review: Review | None = None) -> events.Proposed:
+    return events.Proposed(trial=draft.trial, proposal=draft.proposal, tree=draft.tree, review=review)
+
+
+def _draft(
+    campaign: Campaign, trial: Trial, member: Member | None, cancel: threading.Event, place: int = 0
+) -> events.Proposed:
     with campaign.checkout(_parent_commit(campaign, trial)) as checkout:
-        if member := campaign.team.get(trial.specialist or ""):
-            proposal = _ask(campaign, trial, member, checkout, cancel)
+        if member:
+            proposal = _ask(campaign, trial, member, checkout, cancel, place)
         else:
             proposal = _persons_edit(campaign, trial, checkout)
         if proposal.gave_up:
@@ -41,8 +65,36 @@ def propose(campaign: Campaign, trial: Trial, cancel: threading.Event) -> None:
         else:
             result = _snapshot(campaign, trial, checkout, cancel)
     tree, failure = (result, None) if isinstance(result, str) else (None, result)
-    campaign.ledger.record(events.Proposed(trial=trial.number, proposal=proposal, tree=tree, failure=failure))
-    campaign.proposal_seconds.append(time.monotonic() - started)
+    return events.Proposed(trial=trial.number, proposal=proposal, tree=tree, failure=failure)
+
+
+def _best_draft(
+    campaign: Campaign, trial: Trial, member: Member, reviewer: Reviewer, cancel: threading.Event
+) -> events.Proposed:
+    """Each draft is in the journal before the next is asked for, so a continued run pays for none twice."""
+    account, latest = account_for(campaign, trial.number, "review", cancel), None
+    for place in range(
+        max((draft.draft + 1 for draft in _saved(campaign, trial)), default=0), reviewer.section.drafts
+    ):
+        if place and reviewer.adviser.absence(account):
+            break
+        latest = _draft(campaign, trial, member, cancel, place)
+        if latest.tree:
+            campaign.ledger.record(
+                events.Drafted(trial=trial.number, proposal=latest.proposal, tree=latest.tree, draft=place)
+            )
+    saved = _saved(campaign, trial)
+    # What would fail anyway is not worth an opinion, and keeps its own label.
+    usable = {
+        draft.tree: draft
+        for draft in saved
+        if not campaign.state.preflights.get(draft.tree)
+        and not patiently(partial(judge_tree, campaign, trial, draft.tree), cancel)
+    }
+    if not (drafts := list(usable.values())):
+        return latest or _as_proposed(saved[0])
+    review = review_drafts(campaign, trial, reviewer, drafts, cancel)
+    return _as_proposed(drafts[review.chosen - 1], review)
 
 
 def _parent_commit(campaign: Campaign, trial: Trial) -> str:
@@ -58,7 +110,7 @@ def _snapshot(campaign: Campaign, trial: Trial, checkout: Path, cancel: threadin
 
 
 def _ask(
-    campaign: Campaign, trial: Trial, member: Member, checkout: Path, cancel: threading.Event
+    campaign: Campaign, trial: Trial, member: Member, checkout: Path, cancel: threading.Event, place: int
 ) -> Proposal:
     ledger, state = campaign.ledger, campaign.state
 
@@ -76,7 +128,7 @@ def _ask(
 
     def save(proposal: Proposal) -> None:
         if isinstance(tree := _snapshot(campaign, trial, checkout, cancel), str):
-            ledger.record(events.Drafted(trial=trial.number, proposal=proposal, tree=tree))
+            ledger.record(events.Drafted(trial=trial.number, proposal=proposal, tree=tree, draft=place))
 
     def earlier(number: int) -> Trial | None:
         found = state.trials[number] if 0 <= number < len(state.trials) else None
@@ -90,15 +142,17 @@ def _ask(
         save=save,
         trial=earlier,
         query=lambda query: patiently(lambda: query_unsealed(ledger.folder, query), cancel),
-        record_call=lambda call: ledger.record(events.ModelCalled(trial=trial.number, call=call)),
-        may_spend=lambda: campaign.purse.left("cost") > 0,
-        cancel=cancel,
+        **vars(account_for(campaign, trial.number, "proposal", cancel)),
     )
     if campaign.task.control == "no_lineage":
         bench = replace(bench, trial=lambda _: None, query=lambda _: "The lineage is switched off.")
     with ledger.lock:
         brief = build_brief(state, campaign.task, member.spec, trial.number, state.noise)
-    return member.specialist.propose(brief, bench)
+    if mate := brief.excerpt.mate:
+        diff = partial(campaign.repository.diff, _parent_commit(campaign, trial), mate.commit or "")
+        brief = replace(brief, mate_diff=redact(patiently(diff, cancel), ledger.secrets))
+    drafts = tuple(draft.proposal.hypothesis for draft in _saved(campaign, trial))
+    return member.specialist.propose(replace(brief, drafts=drafts), bench)
 
 
 def _persons_edit(campaign: Campaign, trial: Trial, checkout: Path) -> Proposal:

@@ -24,7 +24,7 @@ def _submit(campaign: Campaign, trial: Trial) -> None:
     code = fingerprint(repository.files(tree))
     failure = _illegal(campaign, trial, tree)
     with campaign.ledger.lock:  # of two equal proposals at once, the second must see the first
-        failure = failure or _duplicate(campaign, trial, tree, code)
+        failure = failure or _duplicate(campaign, trial, tree, code) or _rejected(trial)
         campaign.ledger.record(
             events.Submitted(trial=trial.number, commit=commit, diff=diff, fingerprint=code, failure=failure)
         )
@@ -35,6 +35,13 @@ def judge_tree(campaign: Campaign, trial: Trial, tree: str) -> Failure | None:
     return _illegal(campaign, trial, tree) or _duplicate(
         campaign, trial, tree, fingerprint(campaign.repository.files(tree))
     )
+
+
+def _rejected(trial: Trial) -> Failure | None:
+    if trial.review is None or trial.review.verdict != "rejected":
+        return None
+    feedback = f"It was not run: the reviewer objects ({trial.review.objection}). {trial.review.reason}"
+    return Failure(label="review_rejected", feedback=feedback.strip())
 
 
 def _illegal(campaign: Campaign, trial: Trial, tree: str) -> Failure | None:

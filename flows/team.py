@@ -1,10 +1,12 @@
 """Turns the task's `specialists` into the team of one run."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from trialforge.agents.distiller import Distiller
 from trialforge.agents.protocol import Specialist
+from trialforge.agents.reviewer import Reviewer
 from trialforge.controls import controlled_team
 from trialforge.errors import BadInput
 from trialforge.evaluators.legality import may_edit
@@ -18,6 +20,9 @@ log = logging.getLogger(__name__)
 class Member:
     spec: SpecialistSpec
     specialist: Specialist
+    distiller: Distiller | None = None
+    reviewer: Reviewer | None = None
+    """The advisers are shared by the whole team."""
 
 
 def lineup(task: Task, model: str | None) -> list[SpecialistSpec]:
@@ -47,13 +52,12 @@ def form_team(
     task: Task, specs: list[SpecialistSpec], baseline: Path, hidden: tuple[Path, ...]
 ) -> dict[str, Member]:
     """Each kind is imported only where it plays, since their libraries take seconds to load."""
-    team = {}
+    team, needs_cost = {}, task.budget.cost is not None or task.budget.total.cost is not None
     for spec in specs:
         editable = may_edit(task, spec.editable)  # refuses a malformed pattern now, not at midnight
         if isinstance(spec, LlmSpec):
             from trialforge.agents.llm import LlmSpecialist
 
-            needs_cost = task.budget.cost is not None or task.budget.total.cost is not None
             team[spec.name] = Member(spec, LlmSpecialist(spec, needs_cost=needs_cost))
         elif isinstance(spec, CommandSpec):
             from trialforge.agents.command import CommandSpecialist
@@ -70,4 +74,22 @@ def form_team(
                 log.info("The tuner sits out. %s", error)
                 continue
             team[spec.name] = Member(spec, Tuner(spec))
-    return team
+    return _advised(team, task, needs_cost=needs_cost) if team and (task.lessons or task.review) else team
+
+
+def _advised(team: dict[str, Member], task: Task, *, needs_cost: bool) -> dict[str, Member]:
+    """A tuner is not reviewed: its diff is its hypothesis, and it never repeats itself."""
+    from trialforge.agents.adviser import Adviser
+
+    distiller = reviewer = None
+    if task.lessons and task.control != "no_lineage":
+        distiller = Distiller(task.lessons, Adviser(task.lessons, task, needs_cost=needs_cost))
+    tuners = {name for name, member in team.items() if isinstance(member.spec, TunerSpec)}
+    if task.review and len(tuners) == len(team):
+        log.info("Only the tuner plays, so `review` has nothing to read.")
+    elif task.review:
+        reviewer = Reviewer(task.review, Adviser(task.review, task, needs_cost=needs_cost))
+    return {
+        name: replace(member, distiller=distiller, reviewer=None if name in tuners else reviewer)
+        for name, member in team.items()
+    }

@@ -17,21 +17,12 @@ from trialforge.files import write_whole
 from trialforge.lineage.home import CampaignFolder, all_campaigns, database_path
 from trialforge.lineage.ledger import Ledger, open_ledger, read_state
 from trialforge.lineage.locks import Held, holding, is_held
-from trialforge.lineage.rows import Row, rows_of
+from trialforge.lineage.rows import MODEL_CALLS, Row, rows_of
 from trialforge.lineage.schema import create_schema, quoted, table_names
 from trialforge.lineage.stamps import DATABASE_FORMAT, stamp_of
 
 log = logging.getLogger(__name__)
 REST_PER_SECOND_OF_WORK = 15
-_MODEL_CALLS = """
-    INSERT INTO model_calls
-    SELECT parse_filename(parse_dirpath(filename)), event.trial, event.call.model, event.call.input_tokens,
-        event.call.output_tokens, event.call.cost_usd, event.call.prompt, event.call.reply, event.call.seconds, "at"
-    FROM read_json({journals}, format = 'newline_delimited', ignore_errors = true, filename = true, columns = {{
-        "at": 'TIMESTAMP', event: 'STRUCT(type TEXT, trial INT, call STRUCT(model TEXT, input_tokens BIGINT,
-            output_tokens BIGINT, cost_usd DOUBLE, prompt TEXT, reply TEXT, seconds DOUBLE))'}})
-    WHERE event.type = 'model_called'
-"""
 
 
 def publish(home: Path, ledger: Ledger | None = None, *, leaving: bool = False) -> None:
@@ -106,7 +97,7 @@ def _fill(connection: duckdb.DuckDBPyConnection, table: str, folders: list[Campa
         return f"[{', '.join(quoted(glob.escape(str(path))) for path in paths)}]"
 
     if table == "model_calls":
-        connection.execute(_MODEL_CALLS.format(journals=listed([folder.journal for folder in folders])))
+        connection.execute(MODEL_CALLS.format(journals=listed([folder.journal for folder in folders])))
         return
     described = connection.execute(f"DESCRIBE {table}").fetchall()
     columns = ", ".join(f"{quoted(name)}: {quoted(kind)}" for name, kind, *_ in described)

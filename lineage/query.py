@@ -32,7 +32,8 @@ def attach_lineage(connection: duckdb.DuckDBPyConnection, home: Path) -> None:
     attach = f"ATTACH {quoted(database_path(home))} AS lineage (READ_ONLY)"
     try:
         connection.execute(attach)
-        if dict(connection.execute("FROM lineage.meta.sources").fetchall()) == current_stamps(home):
+        stamps = current_stamps(home)  # with none, nothing would show that the schema is an older one
+        if stamps and dict(connection.execute("FROM lineage.meta.sources").fetchall()) == stamps:
             return
     except duckdb.Error:
         pass  # it is derived from the journals, so whatever is wrong with it, a rebuild mends it

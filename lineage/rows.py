@@ -8,6 +8,17 @@ from trialforge.state import State
 from trialforge.summary import summarize
 
 Row = dict[str, Any]
+MODEL_CALLS = """
+    INSERT INTO model_calls
+    SELECT parse_filename(parse_dirpath(filename)), event.trial, event.call.model, event.call.input_tokens,
+        event.call.output_tokens, event.call.cost_usd, event.call.prompt, event.call.reply, event.call.seconds, "at",
+        coalesce(event.role, 'proposal')
+    FROM read_json({journals}, format = 'newline_delimited', ignore_errors = true, filename = true, columns = {{
+        "at": 'TIMESTAMP', event: 'STRUCT(type TEXT, trial INT, role TEXT, call STRUCT(model TEXT, input_tokens BIGINT,
+            output_tokens BIGINT, cost_usd DOUBLE, prompt TEXT, reply TEXT, seconds DOUBLE))'}})
+    WHERE event.type = 'model_called'
+"""
+"""Fills `model_calls` straight from the journals."""
 
 
 def rows_of(state: State, *, held: bool) -> dict[str, list[Row]]:
@@ -21,6 +32,8 @@ def rows_of(state: State, *, held: bool) -> dict[str, list[Row]]:
         "evaluations": [evaluation_row(run) | {"self_reported": self_reported} for run in runs],
         "certificates": [certificate.model_dump() for certificate in state.certificates],
         "ablations": [ablation.model_dump(exclude={"type"}) for ablation in state.ablations],
+        "lessons": [*_lesson_rows(state)],
+        "reviews": [{"trial": t.number} | t.review.model_dump() for t in state.trials if t.review],
         "notes": [{"note": number, "text": text} for number, text in enumerate(state.notes, start=1)],
     }
     return {name: [{"campaign": state.name} | row for row in rows] for name, rows in tables.items()}
@@ -29,6 +42,17 @@ def rows_of(state: State, *, held: bool) -> dict[str, list[Row]]:
 def _campaign_row(state: State, *, held: bool) -> Row:
     times = {"created_at": state.created_at, "updated_at": state.updated_at}
     return summarize(state, held=held).model_dump() | times | {"goal": state.task and state.task.goal}
+
+
+def _lesson_rows(state: State) -> Iterator[Row]:
+    lessons = (*state.lessons.standing.values(), *state.lessons.fallen.values())
+    for lesson in sorted(lessons, key=lambda lesson: (lesson.source or "", lesson.number)):
+        named = {
+            "lesson": lesson.number,
+            "source": lesson.source or state.name,
+            "reason": lesson.reason or None,
+        }
+        yield lesson.model_dump(exclude={"number", "against_in_a_row"}) | named
 
 
 def _trial_rows(state: State) -> Iterator[Row]:
@@ -48,6 +72,7 @@ def trial_row(state: State, trial: Trial) -> Row:
         "base": trial.base,
         "merged_from": trial.merged_from,
         "merged_into": state.merged_into.get(trial.number),
+        "mate": trial.mate,
         "specialist": trial.specialist,
         "reason": trial.reason or None,
         "hypothesis": trial.proposal and trial.proposal.hypothesis,

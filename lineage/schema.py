@@ -1,5 +1,6 @@
 """Creates the tables and views of schema.sql and views.sql, with their comments."""
 
+import hashlib
 import re
 from dataclasses import dataclass, field
 from functools import cache
@@ -8,6 +9,8 @@ from pathlib import Path
 import duckdb
 
 _SQL = "\n".join((Path(__file__).parent / name).read_text() for name in ("schema.sql", "views.sql"))
+SCHEMA_DIGEST = hashlib.sha256(_SQL.encode()).hexdigest()[:12]
+"""Part of every stamp, so that what was published under another schema is built again."""
 _RELATION = re.compile(r"CREATE (TABLE|VIEW) (\w+).*?-- (.*)")
 _COLUMN = re.compile(r'\s+(?:.*\bAS )?"?(\w+)"?(?: [A-Z\[\]]+)?,?\s+-- (.*)')
 

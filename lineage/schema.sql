@@ -32,6 +32,7 @@ CREATE TABLE trials (               -- One row per trial; the baseline is trial 
     baseline INTEGER,               -- The baseline that it descends from. Compare scores only under one.
     merged_from INTEGER,            -- For a merge: the winner that it brings onto the head.
     merged_into INTEGER,            -- For a winner whose base was no longer the head: its merge.
+    mate INTEGER,                   -- For a crossover: the recipe to combine with the parent.
     specialist VARCHAR,             -- Who proposed it.
     reason VARCHAR,                 -- Why it was started.
     hypothesis VARCHAR,             -- What its specialist expected, and why.
@@ -108,9 +109,35 @@ CREATE TABLE notes (                -- One row per note from the user.
     text VARCHAR                    -- What later briefs say.
 );
 
+CREATE TABLE lessons (              -- One row per lesson that a model distilled, or that learn_from brought.
+    campaign VARCHAR,               -- The campaign that holds it.
+    source VARCHAR,                 -- The campaign that distilled it, and whose trials it cites.
+    lesson INTEGER,                 -- Its number there.
+    status VARCHAR,                 -- accepted, refused or retired. Only accepted ones reach a brief.
+    reason VARCHAR,                 -- Why it was refused or retired.
+    text VARCHAR,                   -- The model's advice, which no code can check.
+    subject VARCHAR,                -- A name or a piece of code in the changed lines.
+    change VARCHAR,                 -- What is done to it: raise, lower, add, remove or edit.
+    outcome VARCHAR,                -- What it claims: better, no_better or a failure label.
+    trials INTEGER[],               -- Those that it cites.
+    agreeing INTEGER,               -- Trials that made the change and had that outcome, cited or not.
+    contradicting INTEGER           -- Trials that made the change and speak against it.
+);
+
+CREATE TABLE reviews (              -- One row per proposal that was put to the reviewer.
+    campaign VARCHAR,               -- Its campaign.
+    trial INTEGER,                  -- The proposal.
+    model VARCHAR,                  -- The reviewer.
+    verdict VARCHAR,                -- approved, rejected, audited (rejected, and run anyway) or skipped (no opinion).
+    objection VARCHAR,              -- mismatch, gaming or tried.
+    reason VARCHAR,                 -- The reviewer's words, or why it gave no opinion.
+    drafts INTEGER,                 -- How many it had to choose from.
+    chosen INTEGER                  -- The one that became the trial, from 1.
+);
+
 CREATE TABLE model_calls (          -- One row per answered request to a model.
     campaign VARCHAR,               -- Its campaign.
-    trial INTEGER,                  -- The proposal that it served.
+    trial INTEGER,                  -- The proposal that it served; NULL for the distiller.
     model VARCHAR,                  -- Its name.
     input_tokens BIGINT,            -- As the server counts them.
     output_tokens BIGINT,           -- As the server counts them.
@@ -118,5 +145,6 @@ CREATE TABLE model_calls (          -- One row per answered request to a model.
     prompt VARCHAR,                 -- What was sent. A proposal's later rows hold only the added messages.
     reply VARCHAR,                  -- What came back.
     seconds DOUBLE,                 -- How long it took.
-    finished_at TIMESTAMP           -- When it was answered.
+    finished_at TIMESTAMP,          -- When it was answered.
+    role VARCHAR                    -- proposal, review or lessons.
 );

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from trialforge.lineage.home import CampaignFolder, all_campaigns
 from trialforge.lineage.locks import is_held
+from trialforge.lineage.schema import SCHEMA_DIGEST
 
 DATABASE_FORMAT = 1
 
@@ -11,9 +12,9 @@ DATABASE_FORMAT = 1
 def stamp_of(folder: CampaignFolder, *, held: bool) -> str:
     """A held campaign's stamp does not follow its journal, because its holder publishes by itself."""
     if held:
-        return f"{DATABASE_FORMAT} held"
+        return f"{DATABASE_FORMAT} {SCHEMA_DIGEST} held"
     status = folder.journal.stat()
-    return f"{DATABASE_FORMAT} {status.st_size} {status.st_mtime_ns}"
+    return f"{DATABASE_FORMAT} {SCHEMA_DIGEST} {status.st_size} {status.st_mtime_ns}"
 
 
 def current_stamps(home: Path) -> dict[str, str]:

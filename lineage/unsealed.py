@@ -18,6 +18,7 @@ _COPIED = {
     "evaluations": """SELECT * REPLACE (NULL AS held_out_log_tail, NULL AS evidence) FROM lineage.evaluations
         WHERE split = 'dev' AND purpose <> 'certificate' AND""",
     "ablations": "SELECT * FROM lineage.ablations WHERE",
+    "lessons": "SELECT * FROM lineage.lessons WHERE status = 'accepted' AND",
     "notes": "SELECT * FROM lineage.notes WHERE",
     "model_calls": "SELECT * REPLACE (NULL AS prompt, NULL AS reply) FROM lineage.model_calls WHERE",
 }

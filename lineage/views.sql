@@ -84,3 +84,38 @@ SELECT
     count(proxy_score + score) AS compared, -- Those that also have a full score.
     corr(proxy_score, score) AS correlation -- Between the two scores, over those.
 FROM proxied JOIN trials USING (campaign, trial) GROUP BY campaign;
+
+CREATE VIEW review_worth AS                 -- One row per campaign with a reviewer: what it is worth.
+WITH measured AS (
+    SELECT campaign, trial, sum(e.evaluator_seconds) AS seconds
+    FROM evaluations e JOIN trials t USING (campaign, trial)
+    WHERE e.finished_at <= t.finished_at GROUP BY campaign, trial
+), judged AS (
+    SELECT campaign, verdict, gain, status = 'failed' AS failed, status = 'keep' OR merged_into IS NOT NULL AS won,
+        coalesce(seconds, 0) AS seconds
+    FROM reviews JOIN trials USING (campaign, trial) LEFT JOIN measured USING (campaign, trial)
+    WHERE status <> 'pending' AND failure_label IS DISTINCT FROM 'harness_abort'
+), paid AS (
+    SELECT campaign, CASE WHEN count(cost_usd) = count(*) THEN sum(cost_usd) END AS usd, sum(seconds) AS waited
+    FROM model_calls WHERE role = 'review' GROUP BY campaign
+)
+SELECT
+    campaign,                               -- Its campaign.
+    count(*) FILTER (verdict = 'approved') AS approved,     -- Decided trials that it approved.
+    count(*) FILTER (verdict = 'rejected') AS rejected,     -- Rejections that did not run.
+    count(*) FILTER (verdict = 'audited') AS audited,       -- Rejections that ran anyway.
+    count(*) FILTER (verdict = 'skipped') AS skipped,       -- Trials that ran without an opinion.
+    avg(won::INTEGER) FILTER (verdict = 'approved') AS approved_win_rate,       -- The share that beat their base.
+    avg(won::INTEGER) FILTER (verdict = 'audited') AS audited_win_rate,         -- Lower, if it is worth anything.
+    avg(failed::INTEGER) FILTER (verdict = 'approved') AS approved_failure_rate,    -- The share that failed.
+    avg(failed::INTEGER) FILTER (verdict = 'audited') AS audited_failure_rate,  -- The same, of the audited.
+    avg(gain) FILTER (verdict = 'approved') AS approved_gain,   -- The mean, of those with a score.
+    avg(gain) FILTER (verdict = 'audited') AS audited_gain,     -- The same, of the audited.
+    count(*) FILTER (verdict = 'rejected') * avg(won::INTEGER) FILTER (verdict = 'audited')
+        AS wins_lost,                       -- Among the rejected, estimated from the audited; NULL without any.
+    count(*) FILTER (verdict = 'rejected') * avg(seconds) FILTER (verdict = 'audited')
+        AS evaluator_seconds_saved,         -- Estimated in the same way.
+    coalesce(max(waited), 0) AS review_seconds,             -- How long its answers took.
+    CASE WHEN max(waited) IS NULL THEN 0 ELSE max(usd) END
+        AS cost_usd                         -- Of its calls, without the extra drafts; NULL when the price is unknown.
+FROM judged LEFT JOIN paid USING (campaign) GROUP BY campaign;

@@ -2,8 +2,9 @@ import pytest
 
 from tests.support.lineages import Story, make_task
 from trialforge import events
-from trialforge.agents.brief import build_brief, estimate_tokens
+from trialforge.agents.brief import build_brief
 from trialforge.agents.experiments import describe
+from trialforge.agents.fitting import estimate_tokens
 from trialforge.errors import BadInput
 from trialforge.records import Failure, Proposal
 from trialforge.team import LlmSpec
