@@ -30,7 +30,7 @@ class Digests:
         with self._lock:
             try:
                 if path.is_dir():
-                    found = (file for file in _files(path) if file not in without)
+                    found = (file for file in content_files(path) if file not in without)
                     files = {file.relative_to(path).as_posix(): self._of_file(file) for file in found}
                     digest = listing_digest(files)
                 else:
@@ -72,7 +72,7 @@ def _load(cache_file: Path) -> dict[str, str]:
     return {path: entry for path, entry in entries if isinstance(entry, str)}
 
 
-def _files(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+def content_files(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
     """Links are followed, since data sets are often made of them, but never in a circle."""
     if (real := folder.resolve()) in above:
         return
@@ -82,7 +82,7 @@ def _files(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
         if path.is_file():
             yield path
         elif path.is_dir():
-            yield from _files(path, (*above, real))
+            yield from content_files(path, (*above, real))
 
 
 def measurement_digests(task: Task, digests: Digests) -> dict[str, str]:

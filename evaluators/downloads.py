@@ -5,18 +5,17 @@ The copy mirrors the bucket's tree, so held-out data that lies inside other data
 
 import json
 import logging
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 from tempfile import mkdtemp
 
 from trialforge.addresses import is_plain_key, split_address
-from trialforge.errors import BadInput, Cancelled
+from trialforge.errors import BadInput
 from trialforge.evaluators.handover import remove_tree
 from trialforge.files import write_whole
 from trialforge.lineage.bucket import Bucket, Stored
-from trialforge.lineage.locks import Held, holding
+from trialforge.lineage.locks import alone
 from trialforge.lineage.outages import Stopped, each_riding_out, riding_out
 from trialforge.units import format_size
 
@@ -51,20 +50,6 @@ def download(address: str, copy: Path, stopped: Stopped) -> None:
         finally:
             write_whole(index, json.dumps(stamps))
         remove_tree(drafts)
-
-
-@contextmanager
-def alone(lock: Path, stopped: Stopped) -> Iterator[None]:
-    """Wait while another process fills the same cache."""
-    with ExitStack() as stack:
-        while True:
-            try:
-                stack.enter_context(holding(lock, wait=0.2))
-                break
-            except Held:
-                if stopped():
-                    raise Cancelled from None
-        yield
 
 
 def _objects(listed: list[Stored], address: str, key: str) -> list[Stored]:

@@ -16,6 +16,7 @@ from trialforge.evaluators.handover import Refused, freeze, remove_tree, survey
 from trialforge.evaluators.held_out import declared_paths
 from trialforge.evaluators.stages import Jobs, Request, code_size, copy_code
 from trialforge.lineage.artifacts import ArtifactStore, folder_digest
+from trialforge.lineage.locks import alone
 from trialforge.records import Evidence, Failure, Measurement, Split
 from trialforge.sandbox.protocol import Job, Outcome, Sandbox
 from trialforge.task import Task
@@ -72,7 +73,6 @@ class Evaluator:
         self._scratch = scratch.absolute()
         self._digests = digests
         self._store = store
-        self._warming = threading.Lock()
         self._jobs = Jobs(task, slots, tuple(dict.fromkeys((*declared_paths(task), *held_out))))
 
     def measure(
@@ -160,7 +160,7 @@ class Evaluator:
         if attempt.cache.folder.is_dir():
             return
         attempt.starting()  # before the lock, whose waiters may hold all the slots
-        with self._warming:
+        with alone(self._scratch.with_name("compile-cache.lock"), attempt.cancel.is_set):
             if attempt.cache.folder.is_dir():
                 return
             cache = empty_cache(attempt.cache.folder.parent)

@@ -31,11 +31,15 @@ def held_out_paths(taskfile: TaskFile) -> tuple[Path, ...]:
 
 def hidden_paths(taskfile: TaskFile, home: Path) -> tuple[Path, ...]:
     """The held-out paths, and the other places that have a copy of them."""
-    bundled = Path(trialforge.tasks.__file__)
-    # An editable install may be a tree of links to the checkout: hide both.
-    paths = [*held_out_paths(taskfile), bundled.parent.resolve(), bundled.resolve().parent]
+    paths = [*held_out_paths(taskfile), *bundled_paths()]
     histories = [folder for path in held_out_paths(taskfile) for folder in _git_folders(path)]
     return tuple(dict.fromkeys([*paths, home.resolve(), *histories]))
+
+
+def bundled_paths() -> tuple[Path, ...]:
+    """An editable install may be a tree of links to the checkout, so there can be two."""
+    bundled = Path(trialforge.tasks.__file__)
+    return bundled.parent.resolve(), bundled.resolve().parent
 
 
 def key_files() -> tuple[Path, ...]:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from trialforge.budget import Ending, Purse
 from trialforge.errors import Cancelled, HarnessFault
@@ -23,6 +23,9 @@ from trialforge.lineage.repository import Repository
 from trialforge.state import State
 from trialforge.task import Bounds, Task
 
+if TYPE_CHECKING:
+    from trialforge.evaluators.remote import RemoteEvaluator
+
 log = logging.getLogger(__name__)
 RETRY_WAITS: tuple[float, ...] = (1, 2, 4, 8, 15, 30, 30, 30)
 """Two minutes in all, which outlasts the restart of a Docker engine."""
@@ -34,7 +37,7 @@ class Campaign:
     task: Task
     ledger: Ledger
     repository: Repository
-    evaluator: Evaluator
+    evaluator: "Evaluator | RemoteEvaluator"
     slots: Slots
     bounds: Bounds
     certifies: bool

@@ -15,31 +15,28 @@ from trialforge.agents.templates import check_prompts
 from trialforge.budget import Ending, run_bounds
 from trialforge.errors import BadInput, Cancelled, TrialforgeError
 from trialforge.evaluators.digests import Digests, copied_digest, measurement_digests
-from trialforge.evaluators.evaluator import Evaluator
 from trialforge.evaluators.handover import remove_tree
-from trialforge.evaluators.held_out import held_out_paths, hidden_paths, key_files
+from trialforge.evaluators.held_out import hidden_paths, key_files
 from trialforge.evaluators.prepare import prepare
 from trialforge.events import RECIPE
 from trialforge.flows.baseline import changed_since, needs_baseline, snapshot_recipe, start_baseline
 from trialforge.flows.campaign import Campaign, halting_on_signals
-from trialforge.flows.inbox import PERSON, drop_stale_stops
-from trialforge.flows.slots import plan_slots
+from trialforge.flows.inbox import drop_stale_stops
 from trialforge.flows.storing import mirroring, stoppable, store_of
 from trialforge.flows.team import form_team, lineup
+from trialforge.flows.venue import local_slots, on_the_cluster, on_this_machine, only_trusted_authors
 from trialforge.lessons import Lessons
 from trialforge.lineage.home import CampaignFolder
-from trialforge.lineage.ledger import Ledger
 from trialforge.lineage.lessons import lessons_for
 from trialforge.lineage.publish import publishing
 from trialforge.lineage.repository import Repository
 from trialforge.lineage.retention import PrunedStore
 from trialforge.narration import narrate
 from trialforge.options import RunOptions
-from trialforge.sandbox.choose import open_sandbox
-from trialforge.sandbox.protocol import Runtime, Sandbox
+from trialforge.sandbox.protocol import SandboxName
 from trialforge.task import Bounds, Task
 from trialforge.taskfile import TaskFile
-from trialforge.team import CommandSpec, LlmSpec, SpecialistSpec, TunerSpec
+from trialforge.team import CommandSpec, LlmSpec, SpecialistSpec
 from trialforge.text import secrets_in_environment
 
 log = logging.getLogger(__name__)
@@ -52,7 +49,7 @@ def open_campaign(taskfile: TaskFile, options: RunOptions, *, searching: bool = 
     started, task = time.monotonic(), taskfile.task
     folder = CampaignFolder(options.home, options.campaign or task.name)
     specs = lineup(task, options.model) if searching and options.trials != 0 else []
-    slots = plan_slots(task, options.slots, options.gpus)
+    slots = local_slots(task, folder, options)
     check_prompts(task.prompts)
     read_knowledge(task)  # refuses an unreadable file now, not at the first proposal
     lessons = lessons_for(folder, task.learn_from if searching else ())
@@ -80,15 +77,19 @@ def open_campaign(taskfile: TaskFile, options: RunOptions, *, searching: bool = 
             prepare(taskfile, digests, stopped)
             if stopped():
                 raise Cancelled
-        sandbox = _open_sandbox(taskfile, options, ledger, specs)
+        trusted = only_trusted_authors(task, state, specs)
+        if slots:
+            venue = on_this_machine(taskfile, options, folder, digests, store, slots, trusted=trusted)
+        else:
+            assert mirror is not None, "a cluster needs a store"
+            venue = on_the_cluster(taskfile, options, mirror, digests, stack, trusted=trusted)
         repository = stack.enter_context(closing(Repository(folder.repository, ledger.secrets)))
-        evaluator = Evaluator(
-            task, sandbox, folder.scratch, digests, store, slots.count, held_out_paths(taskfile)
-        )
         bounds = run_bounds(task, options.trials, options.time) if searching else Bounds()
         if not searching:  # a measurement that the user asks for is not bound by the search's budget
             task = task.model_copy(update={"budget": task.budget.model_copy(update={"total": Bounds()})})
-        campaign = Campaign(task, ledger, repository, evaluator, slots, bounds, options.certify, started)
+        campaign = Campaign(
+            task, ledger, repository, venue.evaluator, venue.slots, bounds, options.certify, started
+        )
 
         found = measurement_digests(task, digests)
         campaign.check_unchanged = partial(_check_unchanged, task, digests, dict(found))
@@ -108,7 +109,7 @@ def open_campaign(taskfile: TaskFile, options: RunOptions, *, searching: bool = 
         stack.enter_context(halting_on_signals(campaign.halt))
         if mirror:
             stack.enter_context(mirroring(campaign, mirror))
-        _start_run(campaign, options, sandbox, specs)
+        _start_run(campaign, options, venue.sandbox, specs)
         stack.enter_context(_ending_the_run(campaign, searching=searching))
         if fresh:  # before the task is set, so that no crash can leave old scores under a new task
             start_baseline(campaign)
@@ -134,21 +135,6 @@ def _key_names(spec: SpecialistSpec) -> tuple[str, ...]:
     return (spec.api_key_env,) if isinstance(spec, LlmSpec) else ()
 
 
-def _open_sandbox(
-    taskfile: TaskFile, options: RunOptions, ledger: Ledger, specs: list[SpecialistSpec]
-) -> Sandbox:
-    task = taskfile.task
-    listed = task.specialists or [TunerSpec(name="tuner", kind="tuner")]
-    trusted = {PERSON, *(spec.name for spec in listed if isinstance(spec, TunerSpec))}
-    authors = {*ledger.state.by_specialist, *(spec.name for spec in specs)}
-    runtime = Runtime(task.image, task.python, hidden_paths(taskfile, options.home), task.dockerfile)
-    owner = str(ledger.folder.path)
-    sandbox, notices = open_sandbox(options.sandbox, runtime, owner=owner, may_fall_back=authors <= trusted)
-    for notice in notices:
-        log.warning("%s", notice)
-    return sandbox
-
-
 def _described(
     taskfile: TaskFile, digests: dict[str, str], known: events.TaskSet | None, lessons: tuple[Lessons, ...]
 ) -> events.TaskSet:
@@ -168,24 +154,22 @@ def _described(
 
 
 def _start_run(
-    campaign: Campaign, options: RunOptions, sandbox: Sandbox, specs: list[SpecialistSpec]
+    campaign: Campaign, options: RunOptions, sandbox: SandboxName, specs: list[SpecialistSpec]
 ) -> None:
     state, slots = campaign.state, campaign.slots.count
-    caveats = [UNCONFINED] if sandbox.name == "process" else []
+    caveats = [UNCONFINED] if sandbox == "process" else []
     if any(isinstance(spec, CommandSpec) for spec in specs) and (gap := confinement_gap()):
         log.warning("%s", gap)
         caveats.append(gap)
     seed = options.seed if options.seed is not None else state.seed or secrets.randbits(48)
-    campaign.ledger.record(
-        events.RunStarted(seed=seed, sandbox=sandbox.name, slots=slots, caveats=tuple(caveats))
-    )
+    campaign.ledger.record(events.RunStarted(seed=seed, sandbox=sandbox, slots=slots, caveats=tuple(caveats)))
     team = f"; specialists: {', '.join(campaign.team)}" if campaign.team else ""
     log.info(
         "Campaign %s: %d slot%s in the %s sandbox%s.",
         state.name,
         slots,
         "s" * (slots != 1),
-        sandbox.name,
+        sandbox,
         team,
     )
     if state.chain:

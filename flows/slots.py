@@ -121,9 +121,13 @@ def plan_slots(task: Task, wanted: int | None, gpus: str | None) -> Slots:
             "Name them with --gpus, or lower --slots or the stages' `gpus`"
         )
     count = wanted or _fitting(task, len(devices) // each if each else None)
+    warn_if_crowded(task, count)
+    return Slots([tuple(devices[slot * each : (slot + 1) * each]) for slot in range(count)])
+
+
+def warn_if_crowded(task: Task, count: int) -> None:
     if task.timed and count > 1:
         log.warning("The metric is time, and %d slots disturb each other; --slots 1 measures best.", count)
-    return Slots([tuple(devices[slot * each : (slot + 1) * each]) for slot in range(count)])
 
 
 def _fitting(task: Task, by_gpus: int | None) -> int:

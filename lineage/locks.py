@@ -2,9 +2,11 @@
 
 import fcntl
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+
+from trialforge.errors import Cancelled
 
 
 class Held(Exception):
@@ -24,6 +26,20 @@ def holding(path: Path, wait: float) -> Iterator[None]:
                 if time.monotonic() >= deadline:
                     raise Held(path) from None
                 time.sleep(0.02)
+        yield
+
+
+@contextmanager
+def alone(lock: Path, stopped: Callable[[], bool]) -> Iterator[None]:
+    """Wait while another process or thread fills the same cache."""
+    with ExitStack() as stack:
+        while True:
+            try:
+                stack.enter_context(holding(lock, wait=0.2))
+                break
+            except Held:
+                if stopped():
+                    raise Cancelled from None
         yield
 
 

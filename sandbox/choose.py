@@ -3,9 +3,9 @@
 import tempfile
 import threading
 from pathlib import Path
-from typing import Literal
 
 from trialforge.errors import BadInput, HarnessFault
+from trialforge.options import SandboxChoice
 from trialforge.sandbox.bubblewrap import BubblewrapSandbox, bubblewrap_problem
 from trialforge.sandbox.interpreter import find_interpreter
 from trialforge.sandbox.owner import Owner
@@ -13,7 +13,6 @@ from trialforge.sandbox.process import ProcessSandbox
 from trialforge.sandbox.protocol import Caps, Job, Runtime, Sandbox, SandboxName
 from trialforge.text import one_line
 
-SandboxChoice = Literal["auto", "docker", "bubblewrap", "process"]
 UNCONFINED = "Stages run as plain processes: a candidate can reach the network and all of your files."
 _PROBE_CAPS = Caps(seconds=120, memory=10**9, cpus=64, processes=256, disk=10**8, output=10**6, shm=10**6)
 

@@ -150,7 +150,8 @@ def test_a_dump_has_every_table_and_overwrites_nothing(known, tmp_path):
     for table in table_names():
         stored = duckdb.read_parquet(str(output / f"{table}.parquet"))
         rows = api.query(f"from {table} where campaign = 'toy'")
-        assert (stored.columns, len(stored)) == (list(rows[0]), len(rows))
+        columns = [row["column_name"] for row in api.query(f"describe {table}")]
+        assert (stored.columns, len(stored)) == (columns, len(rows))
     with pytest.raises(BadInput, match="not an empty folder"):
         dump("toy", output=output)
 

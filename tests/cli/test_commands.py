@@ -11,6 +11,7 @@ import sys
 
 import pytest
 
+from tests.support.logs import AUTORESEARCH
 from tests.support.toy import cli, column, run_in_threads, setting, toy_task
 from trialforge import api
 from trialforge.cli.main import main
@@ -135,13 +136,15 @@ def test_a_fork_starts_from_a_trials_code(command, tmp_path):
     assert (summary.baseline_score, summary.head_score) == (11, 7)
 
 
-def test_sql_and_help_load_nothing_heavy():
+def test_sql_and_help_load_nothing_heavy(tmp_path):
     script = """
 import atexit, sys
 from trialforge.cli.main import main
 atexit.register(lambda: print(sorted({"prefect", "trialforge.records", "scipy", "openai"} & set(sys.modules))))
 main()
 """
+    (tmp_path / "results.tsv").write_text(AUTORESEARCH)
+    api.import_log(tmp_path / "results.tsv", "old")
     cli("sql", "select 1")
     for arguments in (["sql", "from trials"], ["--help"]):
         printed = subprocess.check_output([sys.executable, "-P", "-c", script, *arguments], text=True)

@@ -1,0 +1,118 @@
+"""A task as it travels to a machine that shares no disk: its files go through the store, by digest."""
+
+import logging
+import tempfile
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from trialforge.evaluators.digests import Digests, content_files
+from trialforge.evaluators.held_out import held_out_paths, hidden_paths
+from trialforge.lineage.artifacts import listing_digest
+from trialforge.lineage.bucket import Bucket
+from trialforge.lineage.bucket_store import BucketStore
+from trialforge.lineage.locks import alone
+from trialforge.lineage.outages import Stopped, riding_out
+from trialforge.task import SplitData, Task
+from trialforge.taskfile import TaskFile
+from trialforge.units import format_size
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Parcel:
+    digest: str
+    inside: str = ""
+    """The file's name, where the task names a file and no folder."""
+
+
+@dataclass(frozen=True)
+class Shipment:
+    task: Task
+    parcels: Mapping[str, Parcel]
+    """By `STAGE SPLIT`, `files` or `dockerfile`."""
+    held_out: tuple[Path, ...]
+    """By their paths on the controller, since a worker may have the same files there."""
+
+
+def parcel_store(bucket: Bucket, scratch: Path) -> BucketStore:
+    """All campaigns of a store share it, so a data set goes up once."""
+    return BucketStore(bucket, "data", scratch)
+
+
+def ship(taskfile: TaskFile, home: Path, store: BucketStore, digests: Digests, stopped: Stopped) -> Shipment:
+    task, held_out = taskfile.task, held_out_paths(taskfile)
+
+    def send(path: Path, files: Iterable[Path], folder: Path) -> Parcel:
+        entries = {file.relative_to(folder).as_posix(): file for file in files}
+        digest = listing_digest({name: digests.of(file) for name, file in entries.items()})
+        if not riding_out(partial(store.has, digest), stopped):
+            size = format_size(sum(file.stat().st_size for file in entries.values()))
+            log.info("Uploading %s of %s for the workers.", size, path)
+            riding_out(partial(store.put_as, digest, entries), stopped)
+        return Parcel(digest, "" if path.is_dir() else path.name)
+
+    def send_whole(path: Path, secret: Iterable[Path] = ()) -> Parcel:
+        if not path.is_dir():
+            return send(path, [path], path.parent)
+        return send(path, _without(content_files(path), path, secret), path)
+
+    parcels = {
+        f"{name} {split}": send_whole(data, () if name == "score" else held_out)
+        for name, stage in task.stages.named().items()
+        for split in ("dev", "test")
+        if (data := stage.data_for(split))
+    }
+    if files := task.stages.score.files:
+        parcels["files"] = send_whole(files)
+    if task.dockerfile:
+        from trialforge.sandbox.build_context import build_context  # it loads the docker SDK
+
+        context = build_context(task.dockerfile, hidden_paths(taskfile, home))
+        copied = [path for path in context.entries if path.is_file() and not path.is_symlink()]
+        dockerfile = context.folder / task.dockerfile.name
+        parcels["dockerfile"] = send(dockerfile, [*copied, dockerfile], context.folder)
+    return Shipment(task, parcels, held_out)
+
+
+def _without(files: Iterable[Path], data: Path, held_out: Iterable[Path]) -> Iterable[Path]:
+    """What a mask would hide on the controller, inside the data or behind a link, never leaves it."""
+    real, secret = data.resolve(), set(held_out)
+    for file in files:
+        target = file.resolve()
+        around = {target, *target.parents}
+        if target.is_relative_to(real):  # `predict`'s own data is held out too
+            around -= {real, *real.parents}
+        if secret.isdisjoint(around):
+            yield file
+
+
+def unpack(shipment: Shipment, store: BucketStore, cache: Path, stopped: Stopped) -> Task:
+    """The task, with its paths in this machine's cache."""
+
+    def path_of(key: str) -> Path:
+        parcel = shipment.parcels[key]
+        folder = cache / parcel.digest
+        with alone(cache / f".{parcel.digest}.lock", stopped):
+            if not folder.is_dir():
+                with tempfile.TemporaryDirectory(prefix=".partial-", dir=cache) as draft:
+                    riding_out(partial(store.fetch, parcel.digest, Path(draft, "files")), stopped)
+                    Path(draft, "files").rename(folder)
+        return folder / parcel.inside
+
+    task, stages = shipment.task, {}
+    for name, stage in task.stages.named().items():
+        paths: dict[str, object] = {}
+        if isinstance(stage.data, SplitData):
+            paths["data"] = SplitData.model_construct(
+                dev=path_of(f"{name} dev"), test=path_of(f"{name} test")
+            )
+        elif stage.data:
+            paths["data"] = path_of(f"{name} dev")
+        if name == "score" and "files" in shipment.parcels:
+            paths["files"] = path_of("files")
+        stages[name] = stage.model_copy(update=paths)
+    dockerfile = path_of("dockerfile") if task.dockerfile else None
+    return task.model_copy(update={"stages": task.stages.model_copy(update=stages), "dockerfile": dockerfile})

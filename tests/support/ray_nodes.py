@@ -1,0 +1,101 @@
+"""A Ray cluster whose nodes cannot see the controller's files.
+
+Ray asks cloud metadata addresses whatever it is told, so it starts only in a network with loopback alone.
+"""
+
+import importlib.util
+import os
+import secrets
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tests.support.s3_server import NO_WEED, free_ports
+from tests.support.toy import wait_until
+
+ENCLOSE = ["unshare", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
+RAY = [str(Path(sys.executable).with_name("ray")), "start", "--block", "--disable-usage-stats"]
+
+
+def has_loopback_alone():
+    return [name for _, name in socket.if_nameindex()] == ["lo"] and os.environ.get("ENCLOSED_FOR_RAY")
+
+
+def run_enclosed(test):
+    """Runs a test again in namespaces of its own, whose end also ends all that it started."""
+    if not importlib.util.find_spec("ray"):
+        pytest.skip("Ray is not installed: pip install '.[ray]'")
+    if not shutil.which("weed"):
+        pytest.skip(NO_WEED)
+    if not shutil.which("ip") or subprocess.run([*ENCLOSE, "true"], capture_output=True).returncode:
+        pytest.skip("this user cannot make a network namespace with `unshare` and `ip`")
+    command = ["sh", "-c", 'ip link set lo up && "$@"', "-", sys.executable, "-m", "pytest", "-q", test]
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
+    done = subprocess.run(
+        [*ENCLOSE, *command], env=environment | {"ENCLOSED_FOR_RAY": "1"}, capture_output=True, text=True
+    )
+    assert done.returncode == 0 and "1 passed" in done.stdout, done.stdout + done.stderr
+
+
+class Nodes:
+    def __init__(self, folder, unseen):
+        assert has_loopback_alone()
+        self.folder, self.unseen, self.processes = folder, unseen, {}
+        self.address = f"127.0.0.1:{free_ports(1)[0]}"
+        self.sockets = tempfile.mkdtemp(prefix="ray-", dir="/tmp")  # their paths must be short
+
+    def __enter__(self):
+        os.environ.update(
+            RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32)
+        )  # this process is enclosed
+        head = ["--head", f"--port={self.address.split(':')[1]}", "--include-dashboard=false"]
+        self.start("head", *head, "--num-cpus=0", f"--temp-dir={self.sockets}")
+        return self
+
+    def __exit__(self, *_):
+        for name in list(self.processes):
+            self.kill(name)
+        shutil.rmtree(self.sockets, ignore_errors=True)
+
+    def add(self, name):
+        self.start(name, f"--address={self.address}", "--num-cpus=1")
+
+    def start(self, name, *flags):
+        home, log = self.folder / name, self.folder / f"{name}.log"
+        home.mkdir(parents=True)
+        masks = "".join(f"mount -t tmpfs none {folder} && " for folder in self.unseen)
+        flags += ("--node-ip-address=127.0.0.1", "--object-store-memory=100000000", "--num-gpus=0")
+        with log.open("w") as file:
+            self.processes[name] = subprocess.Popen(
+                ["unshare", "--mount", "sh", "-c", f'{masks}exec "$@"', "-", *RAY, *flags],
+                env=os.environ | {"TRIALFORGE_HOME": str(home), "PYTHONUNBUFFERED": "1"},
+                cwd=home,
+                stdout=file,
+                stderr=file,
+            )
+        wait_until(lambda: "runtime started" in log.read_text() or self.processes[name].poll() is not None)
+        assert self.processes[name].poll() is None, log.read_text()
+
+    def family(self, name):
+        leader = psutil.Process(self.processes[name].pid)
+        return [leader, *leader.children(recursive=True)]
+
+    def runs(self, name, command):
+        for process in self.family(name):
+            with suppress(psutil.Error):
+                if process.cmdline() == command.split():
+                    return True
+        return False
+
+    def kill(self, name):
+        for process in self.family(name):
+            with suppress(psutil.Error):
+                process.kill()
+        self.processes.pop(name).wait()
