@@ -32,6 +32,6 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	@rm -rf build/lint && mkdir -p build/lint/trialforge
-	@ln -s $(abspath $(wildcard core/*.py) core/py.typed $(FOLDERS)) build/lint/trialforge
+	@ln -s $(abspath $(wildcard core/*.py) core/py.typed core/policies $(FOLDERS)) build/lint/trialforge
 	cd build/lint && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache --package trialforge
 	cd build/lint && ../../$(BIN)/lint-imports ../../pyproject.toml --no-cache

@@ -47,11 +47,13 @@ def read_moves(trial: Trial) -> Moves:
 
 
 def as_experiment(trial: Trial, base: Trial, parent: Trial, sign: int) -> Experiment | None:
-    """A follow-up counts from its base, so it includes its failed parent's moves."""
+    """It counts from its parent. A follow-up counts from its base, so it includes its failed parent's moves."""
     moves = read_moves(trial)
     if not moves:
         return None
-    if parent.number != base.number:
+    if not parent.failure:
+        base = parent
+    elif parent.number != base.number:
         earlier = read_moves(parent)
         if not earlier or parent.parent != base.number:
             return Experiment(trial, parent, moves, None)

@@ -28,7 +28,7 @@ _SHORT_REQUEST = 1000, 200
 def seats(campaign: Campaign, recipe: Mapping[str, bytes]) -> tuple[list[Seat], list[str]]:
     """Every specialist, and what would end a night at its first proposal."""
     task = campaign.task
-    needs_cost = task.budget.cost is not None or task.budget.total.cost is not None
+    needs_cost = task.budget.is_priced
     listed: tuple[SpecialistSpec, ...] = task.specialists or (
         *DEFAULT_MODEL_TEAM,
         TunerSpec(name="tuner", kind="tuner"),

@@ -3,12 +3,18 @@
 import hashlib
 from collections.abc import Sequence
 
+from trialforge.bandit import whose_turn
+from trialforge.decision import head_estimate
+from trialforge.errors import BadInput
 from trialforge.events import TrialStarted
+from trialforge.policy import Choice, Policy, bounded
 from trialforge.records import Trial
 from trialforge.state import State
 from trialforge.task import Task
 from trialforge.team import LlmSpec, SpecialistSpec, TunerSpec
+from trialforge.text import one_line
 
+LONGEST_REASON = 300
 STRIKES = 3
 """A command or a tuner that gives up this often in a row sits out the rest of the run."""
 NEAR_MISS = 0.25
@@ -28,31 +34,68 @@ def is_benched(state: State, specialist: SpecialistSpec) -> bool:
     return struck_out and not isinstance(specialist, LlmSpec)
 
 
-def next_trial(state: State, task: Task, team: Sequence[SpecialistSpec]) -> TrialStarted | None:
-    """The turn goes to whoever has waited longest. None when all are benched."""
+def next_trial(
+    state: State, task: Task, team: Sequence[SpecialistSpec], policy: Policy
+) -> TrialStarted | None:
+    """A pure function of the journal and the seed. None when all are benched."""
     playing = [specialist for specialist in team if not is_benched(state, specialist)]
     if not playing:
         return None
-    specialist = min(playing, key=lambda each: trial.number if (trial := _last_proposal(state, each)) else -1)
-    head, last = state.head.number, _last_proposal(state, specialist)
-    parent, reason = head, "Its turn, on the head."
-    if (
-        task.follow_ups
-        and task.control != "no_lineage"
-        and last
-        and last.parent == head
-        and not isinstance(specialist, TunerSpec)
-        and _mendable(last)
-    ):
-        parent, reason = last.number, f"A follow-up to mend trial {last.number}."
+    _check_niches(state, task)
+    specialist, turn = _whose_turn(state, task, playing)
+    parent, mate, reason = _starting_point(state, task, specialist, policy)
     return TrialStarted(
         trial=len(state.trials),
         kind="proposal",
         parent=parent,
-        base=head,
+        base=state.head.number,
+        mate=mate,
         specialist=specialist.name,
-        reason=reason,
+        reason=f"{turn} {reason}",
     )
+
+
+def _check_niches(state: State, task: Task) -> None:
+    known = {name for run in state.baseline.full_runs[:1] for name in run.metrics}
+    if unknown := sorted(task.search.niches.keys() - known):
+        raise BadInput(
+            f"`search.niches` names {unknown[0]}, which the baseline's evaluation does not report; "
+            f"use one of {', '.join(sorted(known))}"
+        )
+
+
+def _whose_turn(state: State, task: Task, playing: Sequence[SpecialistSpec]) -> tuple[SpecialistSpec, str]:
+    by_name = {each.name: each for each in playing}
+    lasts = {each.name: _last_proposal(state, each) for each in playing}
+    waited = {name: len(state.trials) - last.number if last else None for name, last in lasts.items()}
+    weights = dict.fromkeys(by_name, 1.0)
+    if task.search.turns == "earned" and task.control != "no_lineage":
+        models = {each.name: each.model if isinstance(each, LlmSpec) else None for each in playing}
+        weights = state.standings.bandit.weights(models, priced=task.budget.is_priced)
+    name = whose_turn(waited, weights)
+    share = weights[name] / sum(weights.values())
+    return by_name[name], "Its turn." if min(
+        weights.values()
+    ) == 1 else f"It has earned {share:.0%} of the turns."
+
+
+def _starting_point(state: State, task: Task, specialist: SpecialistSpec, policy: Policy) -> Choice:
+    head, last, tunes = state.head, _last_proposal(state, specialist), isinstance(specialist, TunerSpec)
+    if task.control == "no_lineage":
+        return Choice(head.number, None, "On the head.")
+    if task.follow_ups and last and last.parent == head.number and not tunes and _mendable(last):
+        return Choice(last.number, None, f"A follow-up to mend trial {last.number}.")
+    level = (
+        state.sign * head_estimate(head, task, state.experience)
+        if head.scores
+        else state.standings.head.score
+    )
+    archive = state.standings.archive(level, state.noise)
+    with bounded(policy):
+        parent, mate, reason = policy.choose(archive, fresh_seed(state.seed, "policy", len(state.trials)))
+    if mate is None or tunes:  # a tuner cannot combine code
+        return Choice(parent, None, one_line(reason, LONGEST_REASON))
+    return Choice(parent, mate, f"{one_line(reason, LONGEST_REASON)} A crossover with trial {mate}.")
 
 
 def would_repeat_itself(state: State, team: Sequence[SpecialistSpec], trial: TrialStarted) -> bool:

@@ -10,9 +10,11 @@ from random import Random
 from typing import Any, NamedTuple
 
 from trialforge.errors import BadInput
+from trialforge.files import read_text
 from trialforge.text import one_line
 
-BUILT_IN = {path.stem: path for path in sorted(Path(__file__).with_name("policies").glob("*.py"))}
+BUILT_IN = {path.stem: path for path in sorted(Path(__file__).with_name("policies").glob("[!_]*.py"))}
+LARGEST_FILE = 10**6
 MOST_STEPS = 1_000_000
 _ANSWER = '{"parent": archive.head.trial, "reason": "..."}'
 
@@ -75,6 +77,15 @@ class Policy:
         return checked(answer, archive, self.name)
 
 
+def load_policy(path: Path) -> Policy:
+    """It is tried once, so that a slip shows now and not at the first plateau."""
+    policy, head = Policy(read_text(path, LARGEST_FILE), str(path)), Line(0, 0, "the head")
+    for archive in (Archive(head, (), 0, 0), Archive(head, (Line(1, -1, "a niche", (None, -1)),), 1000, 1)):
+        with bounded(policy):
+            policy.choose(archive, 0)
+    return policy
+
+
 def checked(answer: object, archive: Archive, name: str) -> Choice:
     def refusal(problem: str) -> BadInput:
         return BadInput(f"{name}: `choose` returned {one_line(repr(answer), 120)}; {problem}")
@@ -99,13 +110,14 @@ class _Endless(BaseException):
 
 @contextmanager
 def bounded(policy: Policy) -> Iterator[None]:
-    """Counts the lines that it runs, not seconds, so that a busy machine changes no decision."""
+    """Counts the steps that it takes, not seconds, so that a busy machine changes no decision."""
     steps = 0
 
     def count(frame: Any, _event: str, _argument: object) -> Any:
         nonlocal steps
         if frame.f_code.co_filename != policy.name:
             return None
+        frame.f_trace_opcodes = True  # `while True: pass` never starts a new line
         if (steps := steps + 1) > MOST_STEPS:
             raise _Endless
         return count

@@ -155,6 +155,10 @@ class Budget(Bounds):
     total: Bounds = Bounds()
     """Bounds the campaign's life."""
 
+    @property
+    def is_priced(self) -> bool:
+        return self.cost is not None or self.total.cost is not None
+
 
 class Seeds(Section):
     baseline: int = Field(default=3, ge=1)

@@ -100,7 +100,7 @@ class Outpost:
     def do(self, errand: Errand, gpus: tuple[str, ...], cancel: threading.Event) -> Measurement:
         evaluator, seed = self._evaluator, errand.seed
         with self._fetching(cancel) as fetch:
-            code, baseline = fetch(errand.code), errand.baseline and fetch(errand.baseline)
+            code, baseline = fetch(errand.code), fetch(errand.baseline) if errand.baseline else None
             if errand.work == "check":
                 return Measurement(failure=evaluator.check(code, cancel=cancel))
             if errand.work == "smoke":

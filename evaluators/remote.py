@@ -51,7 +51,7 @@ class RemoteEvaluator:
     ) -> Measurement:
         with self._sending(cancel) as send:
             errand = Errand(
-                "proxy" if proxy else "measure", send(code), seed, split, baseline and send(baseline)
+                "proxy" if proxy else "measure", send(code), seed, split, send(baseline) if baseline else None
             )
             starting()
             measurement = self._cluster.ask(self._posting, errand, cancel).measurement
@@ -78,7 +78,7 @@ class RemoteEvaluator:
         baseline: Path | None = None,
     ) -> Measurement:
         with self._sending(cancel) as send:
-            errand = Errand("smoke", send(code), seed, baseline=baseline and send(baseline))
+            errand = Errand("smoke", send(code), seed, baseline=send(baseline) if baseline else None)
             return self._cluster.ask(self._posting, errand, cancel).measurement
 
     def check(self, code: Path, *, cancel: threading.Event) -> Failure | None:

@@ -20,6 +20,7 @@ from trialforge.flows.slots import Slots
 from trialforge.flows.team import Member
 from trialforge.lineage.ledger import Ledger
 from trialforge.lineage.repository import Repository
+from trialforge.policy import Policy
 from trialforge.state import State
 from trialforge.task import Bounds, Task
 
@@ -42,6 +43,7 @@ class Campaign:
     bounds: Bounds
     certifies: bool
     started: float
+    policy: Policy
     team: dict[str, Member] = field(default_factory=dict)
     halted: Ending | None = None
     """Why the run has to end at once."""

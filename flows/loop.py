@@ -82,7 +82,7 @@ def _open_trial(campaign: Campaign, workers: Workers) -> Ending | None:
     if not wants_proposal(campaign):
         return None
     team = [member.spec for member in campaign.team.values()]
-    if (started := next_trial(state, campaign.task, team)) is None:
+    if (started := next_trial(state, campaign.task, team, campaign.policy)) is None:
         return Ending(
             "no_specialists", f"Every specialist gave up {STRIKES} times in a row; see the trials' feedback."
         )

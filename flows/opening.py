@@ -33,6 +33,7 @@ from trialforge.lineage.repository import Repository
 from trialforge.lineage.retention import PrunedStore
 from trialforge.narration import narrate
 from trialforge.options import RunOptions
+from trialforge.policy import load_policy
 from trialforge.sandbox.protocol import SandboxName
 from trialforge.task import Bounds, Task
 from trialforge.taskfile import TaskFile
@@ -50,6 +51,7 @@ def open_campaign(taskfile: TaskFile, options: RunOptions, *, searching: bool = 
     folder = CampaignFolder(options.home, options.campaign or task.name)
     specs = lineup(task, options.model) if searching and options.trials != 0 else []
     slots = local_slots(task, folder, options)
+    policy = load_policy(task.search.policy)
     check_prompts(task.prompts)
     read_knowledge(task)  # refuses an unreadable file now, not at the first proposal
     lessons = lessons_for(folder, task.learn_from if searching else ())
@@ -88,7 +90,7 @@ def open_campaign(taskfile: TaskFile, options: RunOptions, *, searching: bool = 
         if not searching:  # a measurement that the user asks for is not bound by the search's budget
             task = task.model_copy(update={"budget": task.budget.model_copy(update={"total": Bounds()})})
         campaign = Campaign(
-            task, ledger, repository, venue.evaluator, venue.slots, bounds, options.certify, started
+            task, ledger, repository, venue.evaluator, venue.slots, bounds, options.certify, started, policy
         )
 
         found = measurement_digests(task, digests)
@@ -147,6 +149,7 @@ def _described(
         direction=task.metric.direction,
         self_reported=task.self_reported,
         noise=task.noise,
+        niches=task.search.niches,
         digests=digests,
         forked_from=known.forked_from if known else None,
         lessons=lessons,

@@ -16,9 +16,9 @@ def submit(campaign: Campaign, trial: Trial, cancel: threading.Event) -> None:
 
 def _submit(campaign: Campaign, trial: Trial) -> None:
     repository, trials, tree = campaign.repository, campaign.state.trials, trial.tree or ""
-    parents = [
-        trials[number].commit or "" for number in (trial.parent, trial.merged_from) if number is not None
-    ]
+    # A trial from another line also descends from the head that it may replace, so no keep leaves the history.
+    forebears = dict.fromkeys((trial.parent, trial.merged_from, trial.base))
+    parents = [trials[number].commit or "" for number in forebears if number is not None]
     commit = repository.commit(tree, parents, f"Trial {trial.number}\n\n{trial.hypothesis}", trial.number)
     diff = repository.diff(parents[0], commit) if parents else ""
     code = fingerprint(repository.files(tree))

@@ -52,7 +52,7 @@ def form_team(
     task: Task, specs: list[SpecialistSpec], baseline: Path, hidden: tuple[Path, ...]
 ) -> dict[str, Member]:
     """Each kind is imported only where it plays, since their libraries take seconds to load."""
-    team, needs_cost = {}, task.budget.cost is not None or task.budget.total.cost is not None
+    team, needs_cost = {}, task.budget.is_priced
     for spec in specs:
         editable = may_edit(task, spec.editable)  # refuses a malformed pattern now, not at midnight
         if isinstance(spec, LlmSpec):

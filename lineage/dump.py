@@ -45,7 +45,7 @@ def fine_tuning_records(folder: CampaignFolder) -> list[str]:
     state, talks = State(), dict[int, list[ModelCall]]()
     for entry, _ in read_journal(folder.journal):
         state.apply(event := entry.event, entry.at)
-        if isinstance(event, ModelCalled):
+        if isinstance(event, ModelCalled) and event.role == "proposal" and event.trial is not None:
             # A talk starts afresh after a kill, an overflow or a change of mode.
             earlier = talks.get(event.trial, []) if event.call.prompt.startswith(_CONTINUES) else []
             talks[event.trial] = [*earlier, event.call]

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 
 from docker.utils.build import PatternMatcher
 
@@ -36,7 +37,7 @@ def build_context(dockerfile: Path, hidden: Iterable[Path]) -> BuildContext:
             withheld.add(path)
             return
         is_folder = path.is_dir() and not path.is_symlink()
-        if path != folder and ignored.matches(str(path.relative_to(folder))):
+        if path != folder and ignored.matches(cast(Path, str(path.relative_to(folder)))):
             if not any(
                 pattern.exclusion for pattern in ignored.patterns[:-1]
             ):  # the last is the matcher's own

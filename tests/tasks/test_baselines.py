@@ -74,6 +74,7 @@ def shell(sandbox, command, folder):
     ("name", "number", "low", "high"),
     [
         ("golf", "bits_per_byte", 2.5, 3.4),
+        ("policy", "true_gain", 60, 85),
         ("circles", "sum_of_radii", 2.57, 2.636),
         pytest.param("speedrun", "margin", 0, 0.04, marks=needs_torch),
         pytest.param("pretrain", "centred_accuracy", 0.2, 0.6, marks=needs_torch),

@@ -1,6 +1,7 @@
 import pytest
 
 from trialforge.agents.constants import find_constants
+from trialforge.policy import BUILT_IN
 from trialforge.taskfile import bundled_tasks, load_task
 
 
@@ -8,7 +9,8 @@ from trialforge.taskfile import bundled_tasks, load_task
 def test_the_tuner_has_a_range_around_each_constant_that_it_does_not_skip(name, home):
     task = load_task(name, home).task
     (tuner,) = (specialist for specialist in task.specialists if specialist.kind == "tuner")
-    values = {constant.name: constant.value for constant in find_constants(task.recipe, lambda path: True)}
+    recipe = BUILT_IN["widen"].parent if name == "policy" else task.recipe  # `prepare` copies it from there
+    values = {constant.name: constant.value for constant in find_constants(recipe, lambda path: True)}
     assert values.keys() == {*tuner.ranges, *tuner.skip}
     for constant, span in tuner.ranges.items():
         assert values[constant] in span.choices if span.choices else span.low <= values[constant] <= span.high

@@ -1,0 +1,1 @@
+"""The built-in search policies. Each file here is one, under its own name."""
