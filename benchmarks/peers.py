@@ -36,7 +36,7 @@ PEERS = {
         "ShinkaEvolve 0.0.7",
         "shinka-evolve==0.0.7",
         "peer_shinka.py",
-        int(os.environ.get("TUNE", 3 * SLOTS)),
+        3 * SLOTS,
         "<NAME>\nanother_term\n</NAME>\n<DESCRIPTION>\nAnother term.\n</DESCRIPTION>\n<DIFF>\n{}\n</DIFF>",
     ),
 }

@@ -203,7 +203,7 @@ class Task(Section):
     budget: Budget = Budget()
     specialists: tuple[SpecialistSpec, ...] | None = Field(default=None, min_length=1)
     """Default: the tuner, and a team of `llm` specialists where a model is set."""
-    search: Search = Search()
+    search: Search = Field(default_factory=Search)
     lessons: Distilling | None = None
     review: Reviewing | None = None
     control: Annotated[Control, BeforeValidator(lower_case)] = "none"

@@ -21,8 +21,13 @@ from tests.support.toy_task import evaluator_for
 from trialforge.evaluators.digests import Digests
 from trialforge.evaluators.held_out import hidden_paths
 from trialforge.evaluators.prepare import prepare
+from trialforge.flows.loop import conduct
+from trialforge.flows.opening import open_campaign
+from trialforge.flows.workers import in_thread
+from trialforge.options import RunOptions
 from trialforge.sandbox.choose import open_sandbox
 from trialforge.sandbox.protocol import Caps, Job, Runtime
+from trialforge.task import Seeds
 from trialforge.taskfile import bundled_tasks, load_task
 
 pytestmark = pytest.mark.service
@@ -50,13 +55,18 @@ def sandbox_hiding(hidden, state):
     return open_sandbox("bubblewrap", Runtime(hidden=hidden), owner=str(state), may_fall_back=False)[0]
 
 
-def measure(taskfile, state, code=None, split="dev"):
+def patient(taskfile):
     """With long time limits, since the test machine may be slow or busy."""
     stages = taskfile.task.stages
-    patient = {name: stage.model_copy(update={"timeout": 250}) for name, stage in stages.named().items()}
-    task = taskfile.task.model_copy(update={"stages": stages.model_copy(update=patient)})
-    sandbox = sandbox_hiding(hidden_paths(taskfile, state), state)
-    evaluator = evaluator_for(replace(taskfile, task=task), sandbox, state)
+    longer = {name: stage.model_copy(update={"timeout": 250}) for name, stage in stages.named().items()}
+    return replace(
+        taskfile, task=taskfile.task.model_copy(update={"stages": stages.model_copy(update=longer)})
+    )
+
+
+def measure(taskfile, state, code=None, split="dev"):
+    task, sandbox = taskfile.task, sandbox_hiding(hidden_paths(taskfile, state), state)
+    evaluator = evaluator_for(patient(taskfile), sandbox, state)
     assert evaluator.smoke(code or task.recipe, seed=1, cancel=threading.Event()).failure is None
     return evaluator.measure(code or task.recipe, seed=1, split=split, cancel=threading.Event())
 
@@ -80,10 +90,17 @@ def shell(sandbox, command, folder):
         pytest.param("pretrain", "centred_accuracy", 0.2, 0.6, marks=needs_torch),
     ],
 )
-def test_each_baseline_scores_like_a_fair_first_attempt(name, number, low, high, prepared, state, bubblewrap):
-    result = measure(prepared(name), state)
-    assert result.failure is None
-    assert low <= result.metrics[number] <= high
+def test_each_task_runs_a_few_trials_from_a_fair_first_attempt(name, number, low, high, state, bubblewrap):
+    taskfile = patient(load_task(name, state))
+    # No gain is large enough, so nothing is repeated and a trial costs the least that it can.
+    quick = {"noise": 1e-6, "min_gain": 1e6, "seeds": Seeds(baseline=1)}
+    options = RunOptions(home=state, trials=2, slots=1, seed=1, certify=False, sandbox="bubblewrap")
+    with open_campaign(replace(taskfile, task=taskfile.task.model_copy(update=quick)), options) as campaign:
+        assert conduct(campaign, in_thread).end == "trials_spent"
+    baseline, *trials = campaign.state.trials
+    assert low <= baseline.evaluations[0].metrics[number] <= high
+    assert len(trials) == 2 and all(trial.evaluations for trial in trials)
+    assert any(trial.evaluations[0].score is not None for trial in trials)
 
 
 def test_a_wider_golf_model_fits_only_when_quantized(prepared, state, bubblewrap, tmp_path):
