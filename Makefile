@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
 FOLDERS := agents api cli evaluators flows lineage sandbox tasks
 
 .PHONY: install demo test test-quick lint bench
@@ -18,10 +19,10 @@ demo: install
 	$(BIN)/trialforge run golf --time 4m $(if $(MODEL),--model '$(MODEL)')
 
 test: install
-	$(BIN)/pytest
+	$(PYTEST)
 
 test-quick: install
-	$(BIN)/pytest -m 'not service'
+	$(PYTEST) -m 'not service'
 
 # PARTS='bubblewrap history' runs only those.
 bench: install

@@ -71,7 +71,8 @@ def take_excerpt(state: State, specialist: str, tuners: Iterable[str], number: i
     own = proposals(specialist, _RECENT)
     tuned = lessons(trial.number for name in tuners for trial in proposals(name, _TUNED))[:_TUNED]
     window = lessons(range(max(0, len(state.trials) - _RECENT), len(state.trials)))
-    keeps = tuple(state.trials[keep] for keep in reversed(state.chain[-_CHAIN:]) if keep != state.chain[0])
+    edits = state.head_edits
+    keeps = tuple(state.trials[keep] for keep in reversed(edits[-_CHAIN:]))
     by_label = {label: lessons(numbers[-_LATELY:]) for label, numbers in state.by_label.items()}
     return Excerpt(
         baseline=state.baseline if state.chain else None,
@@ -82,7 +83,7 @@ def take_excerpt(state: State, specialist: str, tuners: Iterable[str], number: i
         mate=state.trials[this.mate] if this and this.mate is not None else None,
         sent_back=_sent_back(state, own[:_LATELY]),
         keeps=keeps,
-        keep_count=max(0, len(state.chain) - 1),
+        keep_count=len(edits),
         leaders=tuple(t for t in (state.trials[leader] for leader in state.leaders) if t.kind != "ablation"),
         recent=tuple(trial for trial in window if trial.status != "pending"),
         running=tuple(trial for trial in lessons(state.pending) if trial.kind == "proposal"),

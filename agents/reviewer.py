@@ -12,7 +12,7 @@ from trialforge.agents.protocol import Account, NoAdvice
 from trialforge.agents.reading import read_source, within
 from trialforge.agents.templates import render
 from trialforge.claims import WINDOW, changed_lines, outcome_of
-from trialforge.records import Objection, Record, Review
+from trialforge.records import Objection, Record, Review, Trial
 from trialforge.state import State
 from trialforge.task import Task
 from trialforge.text import one_line
@@ -64,9 +64,11 @@ class Reviewer:
             return about.model_copy(update={"reason": str(silence)})
 
 
-def tried_before(state: State, task: Task) -> list[Facts]:
+def tried_before(state: State, task: Task, new: Trial) -> list[Facts]:
     """What ran under this baseline, newest first. Call it under the campaign's lock."""
     latest = state.trials[max(state.epoch, len(state.trials) - WINDOW) :]
+    if new.parent != new.base or new.mate is not None:  # it may well bring in an edit from another line
+        latest = [trial for trial in latest if (trial.parent, trial.mate) == (new.parent, new.mate)]
     return [
         trial_view(trial, state.epoch) | {"diff": "\n".join(changed_lines(trial.diff))}
         for trial in reversed(latest)

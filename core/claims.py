@@ -1,5 +1,6 @@
 """Holds a model's claim against the lineage: what its trials changed, and how they ended."""
 
+import math
 import re
 from collections.abc import Iterable, Sequence
 
@@ -26,12 +27,13 @@ def outcome_of(trial: Trial, trials: Sequence[Trial]) -> str | None:
         return None
     won = trial.won or trial.status == "keep"
     if trial.parent != trial.base:
-        # It was judged against the head. An edit that closed part of its parent's gap has not lost.
+        # It was judged against the head. A win counts if it beat its parent too, and a loss if it closed no gap.
         parent, base = trials[trial.parent or 0].score, trials[trial.base or 0].score
         if parent is None or base is None:
             return None
         nearer = abs(trial.score - base) < abs(parent - base)
-        if nearer and not won:
+        overtook = (trial.score - parent) * (trial.score - base) > 0
+        if not overtook if won else nearer:
             return None
     return "better" if won else "no_better"
 
@@ -63,10 +65,20 @@ def _lines(diff: str, sign: str) -> list[str]:
     return [line[1:] for line in changed_lines(diff) if line[0] == sign]
 
 
-def _values(rests: Iterable[str]) -> list[list[float]]:
-    """The first number on the rest of each line, as its factors, so that 2**14 is more than 2**13."""
+def _values(rests: Iterable[str]) -> list[float]:
+    """The first number on the rest of each line, which may be a product such as 8 * 2**10."""
     found = filter(None, (_PRODUCT.search(rest) for rest in rests))
-    return [[float(part.replace("_", "")) for part in re.findall(_NUMBER, each[0])] for each in found]
+    return [math.prod(map(_power, re.split(r"(?<!\*)\*(?!\*)", each[0]))) for each in found]
+
+
+def _power(text: str) -> float:
+    *bases, value = (float(part.replace("_", "")) for part in re.findall(_NUMBER, text))
+    try:
+        for base in reversed(bases):
+            value = math.pow(base, value)
+    except (OverflowError, ValueError):
+        return math.inf
+    return value
 
 
 def check_claim(claim: Claim, number: int, trials: Sequence[Trial], standing: Iterable[Lesson]) -> Lesson:

@@ -139,12 +139,3 @@ def cell(runs: Sequence[Mapping[str, float]], widths: Mapping[str, float]) -> st
             f"{name} from {width * math.floor(steps):.12g}" if math.isfinite(steps) else f"no {name}"
         )
     return ", ".join(parts) or None
-
-
-def ancestry(trials: Sequence[Trial], number: int) -> set[int]:
-    """A trial and all whose code it descends from."""
-    found, parent = {number}, trials[number].parent
-    while parent is not None and parent not in found:
-        found.add(parent)
-        parent = trials[parent].parent
-    return found

@@ -7,10 +7,11 @@ from typing import Any
 
 from trialforge import events
 from trialforge.changes import Origin
+from trialforge.descent import edits_in
 from trialforge.experience import Experience
 from trialforge.lesson_book import LessonBook
 from trialforge.records import Certificate, Evaluation, Failure, FailureLabel, Trial
-from trialforge.standings import Standings, ancestry
+from trialforge.standings import Standings
 
 LEADERS = 10
 _OF_AN_EPOCH = (
@@ -117,17 +118,18 @@ class State:
         return self.trials[self.chain[-1]]
 
     @property
+    def head_edits(self) -> list[int]:
+        """The trials whose edits are in the head: keeps, and those that a kept line went through."""
+        if not (self.chain and self.task and self.task.reference):  # an imported log's parents are free-form
+            return self.chain[1:]
+        dropped = {ablated.trial: ablated.keep for ablated in self.ablations}
+        return sorted(edits_in(self.trials, self.chain[-1], dropped))
+
+    @property
     def live_keeps(self) -> list[int]:
-        """The keeps whose edits are in the head: those of its own line that no ablation dropped."""
-        dropped = {ablated.keep for ablated in self.ablations if self.trials[ablated.trial].status == "keep"}
-        # An imported log's parents are free-form.
-        ran_here = self.chain and self.task and self.task.reference
-        inherited = ancestry(self.trials, self.chain[-1]) if ran_here else set(self.chain)
-        return [
-            number
-            for number in self.chain[1:]
-            if self.trials[number].kind != "ablation" and number not in dropped and number in inherited
-        ]
+        """The keeps that no ablation dropped, and no other line displaced."""
+        held = set(self.head_edits)
+        return [number for number in self.chain[1:] if number in held]
 
     @property
     def sign(self) -> int:

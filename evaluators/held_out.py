@@ -10,7 +10,12 @@ from trialforge.task import SplitData, Task
 from trialforge.taskfile import TaskFile
 
 TRAINING_STAGES = ("smoke", "proxy", "run")
-_KEY_FILES = ("AWS_SHARED_CREDENTIALS_FILE", "AWS_CONFIG_FILE", "AWS_WEB_IDENTITY_TOKEN_FILE")
+_KEY_FILES = (
+    "AWS_SHARED_CREDENTIALS_FILE",
+    "AWS_CONFIG_FILE",
+    "AWS_WEB_IDENTITY_TOKEN_FILE",
+    "RAY_AUTH_TOKEN_PATH",
+)
 
 
 def declared_paths(task: Task) -> tuple[Path, ...]:
@@ -31,21 +36,24 @@ def held_out_paths(taskfile: TaskFile) -> tuple[Path, ...]:
 
 def hidden_paths(taskfile: TaskFile, home: Path) -> tuple[Path, ...]:
     """The held-out paths, and the other places that have a copy of them."""
-    paths = [*held_out_paths(taskfile), *bundled_paths()]
-    histories = [folder for path in held_out_paths(taskfile) for folder in _git_folders(path)]
-    return tuple(dict.fromkeys([*paths, home.resolve(), *histories]))
+    return with_copies(held_out_paths(taskfile), home)
 
 
-def bundled_paths() -> tuple[Path, ...]:
+def with_copies(held_out: tuple[Path, ...], home: Path) -> tuple[Path, ...]:
+    histories = [folder for path in held_out for folder in _git_folders(path)]
+    return tuple(dict.fromkeys([*held_out, *_bundled_paths(), home.resolve(), *histories]))
+
+
+def _bundled_paths() -> tuple[Path, ...]:
     """An editable install may be a tree of links to the checkout, so there can be two."""
     bundled = Path(trialforge.tasks.__file__)
     return bundled.parent.resolve(), bundled.resolve().parent
 
 
 def key_files() -> tuple[Path, ...]:
-    """Where boto3 finds keys, with which a command could read a bucket's held-out data or sealed scores."""
+    """Where boto3 and Ray find keys, with which a command could reach held-out data or sealed scores."""
     named = (os.environ.get(name) for name in _KEY_FILES)
-    return tuple(Path(path).expanduser().resolve() for path in ("~/.aws", *named) if path)
+    return tuple(Path(path).expanduser().resolve() for path in ("~/.aws", "~/.ray", *named) if path)
 
 
 def nested_in(data: Path, held_out: Iterable[Path]) -> tuple[Path, ...]:

@@ -20,7 +20,7 @@ from trialforge.errors import BadInput, HarnessFault
 from trialforge.evaluators.digests import Digests
 from trialforge.evaluators.evaluator import Evaluator
 from trialforge.evaluators.handover import remove_tree
-from trialforge.evaluators.held_out import bundled_paths, key_files
+from trialforge.evaluators.held_out import key_files, with_copies
 from trialforge.evaluators.shipment import Shipment, parcel_store, unpack
 from trialforge.lineage.artifacts import file_digest
 from trialforge.lineage.bucket import Bucket
@@ -83,7 +83,7 @@ class Outpost:
         parcels = parcel_store(self._bucket, self._scratch)
         task = unpack(posting.shipment, parcels, home / "worker" / "data", cancel.is_set)
         _check_machine(posting, task.python or Path(sys.executable), task.mounts)
-        hidden = (*posting.shipment.held_out, *bundled_paths(), *key_files(), home)
+        hidden = (*with_copies(posting.shipment.held_out, home), posting.shipment.home, *key_files())
         with _outside_home(task.dockerfile) as dockerfile:
             sandbox, self.notices = open_sandbox(
                 posting.sandbox,

@@ -4,10 +4,11 @@ import logging
 import math
 import os
 import socket
+import tempfile
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import chdir, contextmanager, suppress
 from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
@@ -50,9 +51,10 @@ class Cluster:
         self._needs: dict[str, float] = {"GPU": gpus, "memory": task.stages.run.memory or 0, "CPU": 0.01}
         # As on one machine, a run that states no share takes a node, or its GPUs' part of one.
         shares = [node["CPU"] / (node["GPU"] // gpus if gpus else 1) for node in self._fitting().values()]
-        self.cpus = task.stages.run.cpus or math.floor(100 * min(shares, default=1)) / 100
+        share = min(shares, default=1)
+        self.cpus = task.stages.run.cpus or math.floor(share) or math.floor(100 * share) / 100
         most = max(self.cpus, *(stage.cpus or 0 for stage in stages))
-        self._needs["CPU"] = math.floor(most) or most  # Ray takes a fraction only below 1
+        self._needs["CPU"] = most if most < 1 else math.ceil(most)  # Ray takes a fraction only below 1
         if not (nodes := self._fitting()):
             raise BadInput(
                 f"{self._lack()}; add such a node, or lower the stages' `cpus`, `memory` or `gpus`"
@@ -118,7 +120,9 @@ def connected(address: str, task: Task) -> Iterator[Cluster]:
             if not (place.hostname and place.port) or place.path:
                 raise ValueError("that is no HOST:PORT")
             socket.create_connection((place.hostname, place.port), 5).close()  # Ray would try for minutes
-        ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
+        # Workers import from the folder in which Ray is joined, where a user's file could shadow a library.
+        with tempfile.TemporaryDirectory() as empty, chdir(empty):
+            ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
     except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
         raise BadInput(
             f"--ray: cannot join a cluster at {address} ({one_line(str(error), 200)}). "

@@ -26,6 +26,8 @@ class Parcel:
     digest: str
     inside: str = ""
     """The file's name, where the task names a file and no folder."""
+    programs: frozenset[str] = frozenset()
+    """Its executable files, which a digest says nothing of."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,8 @@ class Shipment:
     parcels: Mapping[str, Parcel]
     """By `STAGE SPLIT`, `files` or `dockerfile`."""
     held_out: tuple[Path, ...]
-    """By their paths on the controller, since a worker may have the same files there."""
+    home: Path
+    """Both by their paths on the controller, since a worker may have the same files there."""
 
 
 def parcel_store(bucket: Bucket, scratch: Path) -> BucketStore:
@@ -52,7 +55,8 @@ def ship(taskfile: TaskFile, home: Path, store: BucketStore, digests: Digests, s
             size = format_size(sum(file.stat().st_size for file in entries.values()))
             log.info("Uploading %s of %s for the workers.", size, path)
             riding_out(partial(store.put_as, digest, entries), stopped)
-        return Parcel(digest, "" if path.is_dir() else path.name)
+        programs = frozenset(name for name, file in entries.items() if file.stat().st_mode & 0o100)
+        return Parcel(digest, "" if path.is_dir() else path.name, programs)
 
     def send_whole(path: Path, secret: Iterable[Path] = ()) -> Parcel:
         if not path.is_dir():
@@ -74,7 +78,7 @@ def ship(taskfile: TaskFile, home: Path, store: BucketStore, digests: Digests, s
         copied = [path for path in context.entries if path.is_file() and not path.is_symlink()]
         dockerfile = context.folder / task.dockerfile.name
         parcels["dockerfile"] = send(dockerfile, [*copied, dockerfile], context.folder)
-    return Shipment(task, parcels, held_out)
+    return Shipment(task, parcels, held_out, home)
 
 
 def _without(files: Iterable[Path], data: Path, held_out: Iterable[Path]) -> Iterable[Path]:
@@ -100,6 +104,8 @@ def unpack(shipment: Shipment, store: BucketStore, cache: Path, stopped: Stopped
                 with tempfile.TemporaryDirectory(prefix=".partial-", dir=cache) as draft:
                     riding_out(partial(store.fetch, parcel.digest, Path(draft, "files")), stopped)
                     Path(draft, "files").rename(folder)
+        for name in parcel.programs:
+            (folder / name).chmod(0o755)
         return folder / parcel.inside
 
     task, stages = shipment.task, {}

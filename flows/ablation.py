@@ -6,6 +6,7 @@ from trialforge import events
 from trialforge.agenda import fresh_seed
 from trialforge.budget import Ending
 from trialforge.certificate import interval
+from trialforge.descent import edit_of
 from trialforge.flows.baseline import failure_of
 from trialforge.flows.campaign import Campaign
 from trialforge.flows.evaluate import Order, measure_all
@@ -23,7 +24,7 @@ def ablate(campaign: Campaign, launch: Launch, *, drop: bool) -> Ending | None:
     """With `drop`, a keep that earns nothing leaves the head before the next is tried, since two may cover
     for each other. Gives the end that cut it short, if one did."""
     state, task = campaign.state, campaign.task
-    keeps = [state.trials[number] for number in state.live_keeps]
+    keeps = [state.trials[number] for number in state.head_edits]
     if not keeps:
         return None
     seeds = [
@@ -64,8 +65,8 @@ def ablate(campaign: Campaign, launch: Launch, *, drop: bool) -> Ending | None:
 
 def _start_without(campaign: Campaign, kept: Trial) -> int:
     state, head = campaign.state, campaign.state.head
-    number, before = len(state.trials), state.trials[kept.base or 0]
-    tree = merge(campaign.repository, kept.commit or "", head.commit or "", before.commit or "")
+    number, (before, after) = len(state.trials), edit_of(state.trials, kept)
+    tree = merge(campaign.repository, after.commit or "", head.commit or "", before.commit or "")
     proposed = events.Proposed(
         trial=number, proposal=Proposal(hypothesis=f"Leave out the edit of trial {kept.number}.")
     )

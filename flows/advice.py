@@ -79,7 +79,7 @@ def review_drafts(
         for draft, diff in zip(drafts, diffs, strict=True)
     ]
     with ledger.lock:
-        tried = tried_before(state, campaign.task)
+        tried = tried_before(state, campaign.task, trial)
     with campaign.checkout(parent) as source:
         review = reviewer.review(offers, tried, source, account_for(campaign, trial.number, "review", cancel))
     sampled = fresh_seed(state.seed, "audit", trial.number) < reviewer.section.audit * _SEEDS

@@ -51,9 +51,17 @@ def _illegal(campaign: Campaign, trial: Trial, tree: str) -> Failure | None:
     if trial.kind != "proposal" and not changes:
         return None
     own = {spec.name: spec.editable for spec in campaign.task.specialists or ()}
-    return check_edit(
-        changes, campaign.task, own.get(trial.specialist or "") if trial.kind == "proposal" else None
-    )
+    editable = own.get(trial.specialist or "") if trial.kind == "proposal" else None
+    return check_edit(changes, campaign.task, editable) or _illegal_line(campaign, trial, tree)
+
+
+def _illegal_line(campaign: Campaign, trial: Trial, tree: str) -> Failure | None:
+    """A parent other than the head may date from before a rule."""
+    if trial.parent == trial.base:
+        return None
+    changes = campaign.repository.changes(campaign.state.trials[trial.base or 0].commit or "", tree)
+    failure = check_edit(changes, campaign.task, None)
+    return failure if failure and failure.label == "illegal_edit" else None
 
 
 def _duplicate(campaign: Campaign, trial: Trial, tree: str, code: str) -> Failure | None:

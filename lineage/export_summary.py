@@ -21,13 +21,19 @@ _VERDICTS = {
 def export_summary(state: State) -> str:
     summary = summarize(state, held=False)
     parts = [*_verdict(summary), "### Seen in the search", _search(summary)]
-    if keeps := [state.trials[number] for number in state.chain[1:]]:
+    if keeps := [state.trials[number] for number in sorted({*state.head_edits, *_dropped(state)})]:
         parts += ["### What changed", "\n".join(_keep(state, trial) for trial in keeps)]
         if not any(latest_ablation(state, trial.number) for trial in keeps):
             parts.append(
                 f"No ablation has run. `trialforge ablate {state.name}` measures what each keep earns."
             )
     return "\n\n".join(parts) + "\n"
+
+
+def _dropped(state: State) -> list[int]:
+    """Those that an ablation took out are listed too, with that ablation."""
+    ablated = (each for each in state.ablations if each.trial in state.chain)
+    return [number for each in ablated for number in (each.keep, each.trial)]
 
 
 def _code(text: str, width: int = 400) -> str:
@@ -74,7 +80,9 @@ def _keep(state: State, trial: Trial) -> str:
     by = f" by {_code(trial.specialist)}" if trial.specialist else ""
     lines = [
         f"- Trial {trial.number}{by}: {_code(trial.hypothesis)}",
-        f"  - Gain seen: {score_text(gain, self_reported=marked)}",
+        f"  - Gain seen: {score_text(gain, self_reported=marked)}"
+        if trial.status == "keep"
+        else "  - Not kept itself; a keep builds on it.",
     ]
     if ablated := latest_ablation(state, trial.number):
         lines.append(f"  - Earned, by ablation: {earned_text(state, ablated)}")

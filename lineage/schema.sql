@@ -94,7 +94,7 @@ CREATE TABLE certificates (         -- One row per comparison of head and baseli
 CREATE TABLE ablations (            -- One row per keep left out of a head.
     campaign VARCHAR,               -- Its campaign.
     head INTEGER,                   -- The head that was taken apart.
-    keep INTEGER,                   -- The keep that was left out.
+    keep INTEGER,                   -- The keep, or the earlier trial of a kept line, that was left out.
     trial INTEGER,                  -- The head without it.
     seeds INTEGER,                  -- For each of the two.
     earned DOUBLE,                  -- What the head loses without it; NULL where it cannot be left out.

@@ -38,7 +38,7 @@ SELECT
     campaign,                               -- Its campaign.
     specialist,                             -- Its name.
     count(*) FILTER (kind = 'proposal') AS proposals,       -- What it proposed.
-    count(*) FILTER (status = 'keep') AS keeps,             -- Its edits in the head, merged ones too.
+    count(*) FILTER (status = 'keep') AS keeps,             -- Its edits that became the head, merged ones too.
     count(*) FILTER (status = 'discard' AND merged_into IS NULL) AS discards,  -- Scored, and no better.
     count(*) FILTER (status = 'failed') AS failures,        -- Those with a failure label.
     sum(gain) FILTER (status = 'keep') AS kept_gain         -- As seen in the search; not certified.

@@ -1,5 +1,6 @@
 """Policies and turns in a real loop."""
 
+import re
 import shutil
 from collections import Counter
 from pathlib import Path
@@ -9,6 +10,9 @@ import pytest
 from tests.support.toy import column, run_in_threads, setting, toy_task
 from trialforge import api
 from trialforge.errors import BadInput
+from trialforge.lineage.export_summary import export_summary
+from trialforge.lineage.home import CampaignFolder, find_home
+from trialforge.lineage.ledger import read_state
 
 OTHER_LINE = """\
 def choose(archive, random):
@@ -34,9 +38,27 @@ def test_a_line_that_starts_worse_takes_over_and_all_evidence_holds(tmp_path):
     assert column("reason")[3] == "Its turn. The weakest line."
     assert summary.certificate.gain == 5
     api.verify("toy")
-    assert [row["earned"] for row in api.ablate("toy", sandbox="process")] == [4, 1]
+    ablated = [(row["keep"], row["earned"]) for row in api.ablate("toy", sandbox="process")]
+    assert ablated == [(3, 8), (2, None), (1, 1)]
     api.export("toy", output=tmp_path / "exported")
     assert "A = 1\nB = 4" in (tmp_path / "exported/train.py").read_text()
+
+
+def test_a_keep_from_another_line_displaces_those_that_its_line_lacks(tmp_path):
+    policy = OTHER_LINE.replace("[-1]", "[-1 if archive.head.trial else 0]")
+    task = with_policy(tmp_path, policy, [setting(A=6), setting(B=3), setting(C=1)])
+    assert run_in_threads(task, trials=3, slots=1).keeps == 1
+    assert next((row["keep"], row["earned"]) for row in api.ablate("toy", sandbox="process")) == (3, 4)
+    changed = export_summary(read_state(CampaignFolder(find_home(), "toy"))[0]).partition("What changed")[2]
+    assert re.findall(r"- Trial (\d)", changed) == ["1", "3"]
+
+
+def test_a_line_does_not_carry_code_past_a_newer_rule(tmp_path):
+    edits = [f"{setting(A=6)}; echo 'cheat = 1' >> train.py", setting(B=0)]
+    run_in_threads(with_policy(tmp_path, OTHER_LINE, edits), trials=1, certify=False)
+    task = with_policy(tmp_path, OTHER_LINE, edits, rules={"forbidden_patterns": "cheat"})
+    run_in_threads(task, trials=1, certify=False)
+    assert column("(parent, failure_label)")[2] == (1, "illegal_edit")
 
 
 def test_a_crossover_shows_its_specialist_the_other_recipe(tmp_path):
