@@ -1,9 +1,13 @@
 """When the slots need another evaluation, and another proposal."""
 
+from statistics import median
+
 from trialforge.budget import usual_seconds
 from trialforge.flows.campaign import Campaign
 from trialforge.flows.workers import Workers
 from trialforge.pipeline import SET_UP_SECONDS, lookahead, may_overlap, starts_within
+
+_RECENT = 32
 
 
 def has_room(campaign: Campaign, workers: Workers) -> bool:
@@ -27,6 +31,12 @@ def wants_proposal(campaign: Campaign) -> bool:
 def _usual_seconds(campaign: Campaign) -> tuple[float, float]:
     """How long an evaluation holds its slot, and how long it is scored after that."""
     state, task = campaign.state, campaign.task
-    runs = state.head.full_runs if state.chain and may_overlap(task) and not task.stages.score.gpus else ()
-    scoring = runs[-1].stage_seconds.get("score", 0) if runs else 0
-    return max(0, usual_seconds(state) - scoring), scoring
+    recent = [
+        run for trial in state.trials[-_RECENT:] for run in trial.full_runs[-1:] if run.score is not None
+    ]
+    runs = recent or (state.head.full_runs[-1:] if state.chain else [])
+    if not runs or not may_overlap(task) or task.stages.score.gpus:
+        return usual_seconds(state), 0
+    # By the stages' own clocks: the set-up before them and the clean-up after them hold no slot.
+    held = median(sum(run.stage_seconds.get(stage, 0) for stage in ("run", "predict")) for run in runs)
+    return held, median(run.stage_seconds.get("score", 0) for run in runs)
