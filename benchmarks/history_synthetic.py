@@ -56,8 +56,8 @@ def _trial(state: State, repository: Repository, number: int) -> Iterator[events
         return hashlib.sha256(dice.randbytes(8)).hexdigest()[:length]
 
     kept, fails = number % 100 == 50, number % 7 == 0
-    tree = head.tree if kept else digest(40)
-    commit = repository.commit(tree, [head.commit], f"Trial {number}", number) if kept else digest(40)
+    tree = head.tree  # real code, since the search may build on any trial
+    commit = repository.commit(tree, [head.commit], f"Trial {number}", number) if kept else head.commit
     lines = "".join(f"{dice.choice('  +-')}    {prose(5)}\n" for _ in range(24))
     diff = f"diff --git a/program.py b/program.py\n--- a/program.py\n+++ b/program.py\n@@ -1,18 +1,18 @@\n{lines}"
     failure = (

@@ -15,7 +15,7 @@ from trialforge.text import one_line
 
 KEPT_BYTES = 10**6
 _SET_UP_SECONDS = 120
-_TICK = 0.05
+_TICK = 0.1
 
 # Says that set-up is over, and waits for the clock to start. Its standard input then stays open as a
 # lifeline: if the harness dies, the read returns and the command's process group dies too.
