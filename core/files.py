@@ -3,6 +3,7 @@
 import codecs
 import os
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 
 from trialforge.errors import BadInput
@@ -27,13 +28,13 @@ def read_text(path: Path, largest: int) -> str:
         raise BadInput(f"{path}, line {line}: this is not UTF-8 text; save the file as UTF-8") from error
 
 
-def write_whole(path: Path, text: str) -> None:
+def write_whole(path: Path, text: str | Iterable[str]) -> None:
     """A reader sees the old text or the new one, never a part."""
     path.parent.mkdir(parents=True, exist_ok=True)
     descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".draft-")
     try:
         with os.fdopen(descriptor, "w", encoding="utf-8") as file:
-            file.write(text)
+            file.writelines([text] if isinstance(text, str) else text)
         Path(draft).replace(path)
     finally:
         Path(draft).unlink(missing_ok=True)

@@ -33,6 +33,7 @@ def publish(home: Path, ledger: Ledger | None = None, *, leaving: bool = False) 
                 with ledger.lock:
                     rows = rows_of(ledger.state, held=not leaving)
                 _cache(ledger.folder, rows, stamp_of(ledger.folder, held=not leaving))
+                del rows  # the build needs the room
             folders = all_campaigns(home)
             stamps = {
                 folder: _cached_stamp(folder) if ledger and folder == ledger.folder else _refresh(folder)
@@ -66,7 +67,7 @@ def _cache(folder: CampaignFolder, tables: dict[str, list[Row]], stamp: str) -> 
     (folder.rows / "stamp").unlink(missing_ok=True)
     for name, rows in tables.items():
         lines = (json.dumps(row, default=datetime.isoformat) + "\n" for row in rows)
-        write_whole(folder.rows / f"{name}.jsonl", "".join(lines))
+        write_whole(folder.rows / f"{name}.jsonl", lines)
     write_whole(folder.rows / "stamp", stamp)
 
 
@@ -75,9 +76,16 @@ def _build(target: Path, stamps: dict[CampaignFolder, str]) -> None:
     for leftover in (draft, draft.with_name("lineage.draft.wal")):
         leftover.unlink(missing_ok=True)
     readable = [folder for folder, stamp in stamps.items() if stamp]
-    # Without the older storage format, DuckDB 1.x clients could not open the file.
-    settings = {"storage_compatibility_version": "v1.0.0", "threads": "1"}
-    with duckdb.connect(draft, config=dict(settings)) as connection:
+    with duckdb.connect(config={"threads": 1, "temp_directory": f"{draft}.tmp"}) as connection:
+        # DuckDB 1.x clients need the older format. Small groups, written as they fill, keep prompts out of memory.
+        connection.execute(
+            f"ATTACH {quoted(draft)} AS lineage (STORAGE_VERSION 'v1.0.0', ROW_GROUP_SIZE 2048)"
+        )
+        connection.execute("USE lineage")
+        if connection.execute(
+            "FROM duckdb_settings() WHERE name = 'write_buffer_row_group_count'"
+        ).fetchall():
+            connection.execute("SET write_buffer_row_group_count = 1")
         connection.begin()
         create_schema(connection)
         connection.execute("CREATE SCHEMA meta; CREATE TABLE meta.sources (campaign TEXT, stamp TEXT)")
@@ -87,6 +95,7 @@ def _build(target: Path, stamps: dict[CampaignFolder, str]) -> None:
         for table in table_names() if readable else ():
             _fill(connection, table, readable)
         connection.commit()
+        connection.execute("CHECKPOINT lineage")
     # A log left by a user's client would be replayed onto the new file.
     target.with_name(f"{target.name}.wal").unlink(missing_ok=True)
     draft.replace(target)
