@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from trialforge.advisers import Distilling
-from trialforge.agents.facts import Facts, goal_facts, trial_view
+from trialforge.agents.facts import Facts, edit_view, goal_facts
 from trialforge.agents.fitting import Amounts, fit
 from trialforge.agents.protocol import Account
 from trialforge.agents.templates import render
-from trialforge.claims import WINDOW, changed_lines, outcome_of
+from trialforge.claims import WINDOW, outcome_of
 from trialforge.lessons import Claim
 from trialforge.records import Record
 from trialforge.state import State
@@ -55,10 +55,7 @@ def distilling_facts(state: State, task: Task) -> Facts:
     return goal_facts(task) | {
         "most": MOST_CLAIMS,
         "trials": [
-            trial_view(trial, state.epoch)
-            | {"outcome": outcome, "diff": "\n".join(changed_lines(trial.diff))}
-            for trial, outcome in latest
-            if outcome
+            edit_view(trial, state.epoch) | {"outcome": outcome} for trial, outcome in latest if outcome
         ],
         "standing": [*reversed(state.lessons.standing.values())],
         "fallen": [*reversed(state.lessons.fallen.values())],

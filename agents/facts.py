@@ -9,6 +9,7 @@ from itertools import takewhile
 from statistics import fmean
 
 from trialforge.agents.excerpt import Excerpt
+from trialforge.claims import changed_lines
 from trialforge.records import Constant, Failure, Trial
 from trialforge.task import Task
 from trialforge.team import SpecialistSpec
@@ -85,6 +86,11 @@ def lineage_facts(excerpt: Excerpt, task: Task, noise: float | None, mate_diff: 
         "stale": _stale([trial for trial in own if trial.number > epoch]),
         "findings": _findings(excerpt, task, noise or 0),
     }
+
+
+def edit_view(trial: Trial, epoch: int) -> Facts:
+    """For an adviser, which reads many trials and so only their changed lines."""
+    return trial_view(trial, epoch) | {"diff": "\n".join(changed_lines(trial.diff))}
 
 
 def trial_view(trial: Trial, epoch: int) -> Facts:

@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from trialforge.advisers import Reviewing
-from trialforge.agents.facts import Facts, goal_facts, trial_view
+from trialforge.agents.facts import Facts, edit_view, goal_facts
 from trialforge.agents.fitting import MOST_CHARACTERS_PER_TOKEN, Amounts, fit
 from trialforge.agents.protocol import Account, NoAdvice
 from trialforge.agents.reading import read_source, within
 from trialforge.agents.templates import render
-from trialforge.claims import WINDOW, changed_lines, outcome_of
+from trialforge.claims import WINDOW, outcome_of
 from trialforge.records import Objection, Record, Review, Trial
 from trialforge.state import State
 from trialforge.task import Task
@@ -70,7 +70,7 @@ def tried_before(state: State, task: Task, new: Trial) -> list[Facts]:
     if new.parent != new.base or new.mate is not None:  # it may well bring in an edit from another line
         latest = [trial for trial in latest if (trial.parent, trial.mate) == (new.parent, new.mate)]
     return [
-        trial_view(trial, state.epoch) | {"diff": "\n".join(changed_lines(trial.diff))}
+        edit_view(trial, state.epoch)
         for trial in reversed(latest)
         if task.control != "no_lineage" and outcome_of(trial, state.trials)
     ]

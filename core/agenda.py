@@ -73,10 +73,9 @@ def _whose_turn(state: State, task: Task, playing: Sequence[SpecialistSpec]) -> 
         models = {each.name: each.model if isinstance(each, LlmSpec) else None for each in playing}
         weights = state.standings.bandit.weights(models, priced=task.budget.is_priced)
     name = whose_turn(waited, weights)
-    share = weights[name] / sum(weights.values())
-    return by_name[name], "Its turn." if min(
-        weights.values()
-    ) == 1 else f"It has earned {share:.0%} of the turns."
+    if min(weights.values()) == 1:
+        return by_name[name], "Its turn."
+    return by_name[name], f"It has earned {weights[name] / sum(weights.values()):.0%} of the turns."
 
 
 def _starting_point(state: State, task: Task, specialist: SpecialistSpec, policy: Policy) -> Choice:

@@ -33,7 +33,7 @@ def outcome_of(trial: Trial, trials: Sequence[Trial]) -> str | None:
             return None
         nearer = abs(trial.score - base) < abs(parent - base)
         overtook = (trial.score - parent) * (trial.score - base) > 0
-        if not overtook if won else nearer:
+        if (won and not overtook) or (nearer and not won):
             return None
     return "better" if won else "no_better"
 

@@ -68,8 +68,14 @@ def _without_training_data(paths: Iterable[Path | None], task: Task) -> tuple[Pa
     return tuple(path for path in resolved if training is None or path != training.resolve())
 
 
+def hide_list(taskfile: TaskFile) -> Path | None:
+    """The file in which the task's `prepare` command listed paths to hide, if it did."""
+    listing = taskfile.prepared / "hide.txt"
+    return listing if taskfile.task.prepare and listing.is_file() else None
+
+
 def _listed(taskfile: TaskFile) -> list[Path]:
-    if taskfile.task.prepare is None or not (listing := taskfile.prepared / "hide.txt").is_file():
+    if (listing := hide_list(taskfile)) is None:
         return []
     lines = os.fsdecode(listing.read_bytes()).removeprefix("\ufeff").splitlines()
     for number, line in enumerate(lines, start=1):

@@ -73,7 +73,7 @@ class _Artifacts(BucketStore):
 
 class Outpost:
     def __init__(self, posting: Posting, cancel: threading.Event) -> None:
-        self.run, home = posting.run, find_home()
+        home = find_home()
         self._bucket = Bucket(posting.store)
         folder = home / "worker" / "campaigns" / posting.campaign
         for left in folder.glob("scratch-*"):

@@ -29,6 +29,7 @@ try:
 except ImportError:
     raise BadInput("--ray needs Ray; install trialforge with its extra: pip install '.[ray]'") from None
 
+_RELEASE = version("trialforge")
 _LOOK_AT_NODES_SECONDS = 5
 _STOPPING_SECONDS = 5
 _outposts: dict[str, Outpost] = {}
@@ -76,7 +77,7 @@ class Cluster:
 
     def ask(self, posting: Posting, errand: Errand | None, cancel: threading.Event) -> Answer:
         """Without an errand, a worker only gets ready. A lost worker is a `HarnessFault`."""
-        pending, looked = self._remote.remote(version("trialforge"), posting, errand), time.monotonic()
+        pending, looked = self._remote.remote(_RELEASE, posting, errand), time.monotonic()
         try:
             while not ray.wait([pending], timeout=POLL_SECONDS)[0]:
                 if cancel.is_set():
@@ -139,9 +140,9 @@ def _on_a_worker(release: str, posting: Posting, errand: Errand | None) -> Answe
     cancel, gpus = threading.Event(), tuple(map(str, ray.get_gpu_ids()))
 
     def work() -> Answer:
-        if release != (ours := version("trialforge")):
+        if release != _RELEASE:
             raise BadInput(
-                f"The worker {socket.gethostname()} has trialforge {ours}; install {release} there"
+                f"The worker {socket.gethostname()} has trialforge {_RELEASE}; install {release} there"
             )
         if posting.run not in _outposts:
             _outposts.clear()

@@ -4,7 +4,7 @@ import logging
 import tempfile
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from trialforge.evaluators.digests import Digests, content_files
@@ -58,7 +58,8 @@ def ship(taskfile: TaskFile, home: Path, store: BucketStore, digests: Digests, s
         programs = frozenset(name for name, file in entries.items() if file.stat().st_mode & 0o100)
         return Parcel(digest, "" if path.is_dir() else path.name, programs)
 
-    def send_whole(path: Path, secret: Iterable[Path] = ()) -> Parcel:
+    @cache  # data without a sealed split is the same for both
+    def send_whole(path: Path, secret: tuple[Path, ...] = ()) -> Parcel:
         if not path.is_dir():
             return send(path, [path], path.parent)
         return send(path, _without(content_files(path), path, secret), path)
@@ -93,15 +94,15 @@ def _without(files: Iterable[Path], data: Path, held_out: Iterable[Path]) -> Ite
             yield file
 
 
-def unpack(shipment: Shipment, store: BucketStore, cache: Path, stopped: Stopped) -> Task:
+def unpack(shipment: Shipment, store: BucketStore, root: Path, stopped: Stopped) -> Task:
     """The task, with its paths in this machine's cache."""
 
     def path_of(key: str) -> Path:
         parcel = shipment.parcels[key]
-        folder = cache / parcel.digest
-        with alone(cache / f".{parcel.digest}.lock", stopped):
+        folder = root / parcel.digest
+        with alone(root / f".{parcel.digest}.lock", stopped):
             if not folder.is_dir():
-                with tempfile.TemporaryDirectory(prefix=".partial-", dir=cache) as draft:
+                with tempfile.TemporaryDirectory(prefix=".partial-", dir=root) as draft:
                     riding_out(partial(store.fetch, parcel.digest, Path(draft, "files")), stopped)
                     Path(draft, "files").rename(folder)
         for name in parcel.programs:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from trialforge.errors import BadInput
 from trialforge.evaluators.digests import Digests
 from trialforge.evaluators.evaluator import Evaluator
-from trialforge.evaluators.held_out import held_out_paths, hidden_paths
+from trialforge.evaluators.held_out import held_out_paths, hidden_paths, hide_list
 from trialforge.flows.inbox import PERSON
 from trialforge.flows.slots import Slots, plan_slots, warn_if_crowded
 from trialforge.flows.storing import stoppable, store_of
@@ -101,8 +101,7 @@ def on_the_cluster(
     cluster = run.enter_context(connected(options.ray or "", task))
     count = options.slots or (1 if task.timed else min(cluster.slots, MOST_SLOTS))
     warn_if_crowded(task, count)
-    lists_paths = task.prepare is not None and (taskfile.prepared / "hide.txt").is_file()
-    prepared_with = (task.python or Path(sys.executable)).parent if lists_paths else None
+    prepared_with = (task.python or Path(sys.executable)).parent if hide_list(taskfile) else None
     with stoppable(copy.folder) as stopped, ExitStack() as opening:
         opening.callback(cancel.set)
         shipment = ship(
