@@ -96,8 +96,16 @@ class CommandSpec(_Specialist):
     """Any program, such as a coding agent."""
 
     kind: Literal["command"]
-    command: Text
+    command: Text | None = None
     """Runs in `sh -c`, in a scratch checkout, with the brief on standard input."""
+    agent: Annotated[Literal["codex", "claude", "opencode"], BeforeValidator(lower_case)] | None = None
+    """A ready-made coding agent, in place of `command`."""
+    model: Text | None = None
+    """The `agent`'s model. Default: the one in its own settings."""
+    args: OneOrMore[Text] = ()
+    """More arguments for the `agent`'s program, one word each."""
+    price: Price | None = None
+    """What the `agent`'s tokens cost. Default: the cost that it reports."""
     focus: Text | None = None
     """The surface of the recipe that it owns."""
     env: OneOrMore[VariableName] = ()
@@ -106,6 +114,16 @@ class CommandSpec(_Specialist):
     """The size of its brief."""
     timeout: Duration = 1800
     """Time for one proposal."""
+    patience: Duration = 900
+    """How long it may be out of quota, or its server away, before the run ends."""
+
+    @model_validator(mode="after")
+    def _runs_one_program(self) -> Self:
+        if (self.command is None) == (self.agent is None):
+            raise ValueError("give either `command` or `agent` (codex, claude or opencode)")
+        if self.command and (self.model or self.args or self.price):
+            raise ValueError("`model`, `args` and `price` go with `agent`; a `command` holds its own arguments")
+        return self
 
 
 def _kind_in_any_case(value: Any) -> Any:
