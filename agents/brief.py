@@ -1,19 +1,24 @@
 """What a specialist is told before it proposes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from trialforge.agents.excerpt import Excerpt, take_excerpt
 from trialforge.agents.facts import lineage_facts, task_facts
-from trialforge.agents.fitting import MOST_CHARACTERS_PER_TOKEN, Amounts, fit
+from trialforge.agents.fitting import MOST_CHARACTERS_PER_TOKEN, Amounts, estimate_tokens, fit
 from trialforge.agents.reading import read_knowledge, read_source, within
-from trialforge.agents.templates import render
+from trialforge.agents.templates import render, values_used
 from trialforge.lessons import Lesson, Lessons
 from trialforge.state import State
 from trialforge.task import Task
 from trialforge.team import SpecialistSpec
 
-_SECTIONS = ("brief_repair", "brief_parent", "brief_task", "brief_lessons", "brief_source", "brief_lineage")
+_SHARED = ("brief_task", "brief_lessons")
+_TRIAL = ("brief_repair", "brief_parent", "brief_lineage")
+_OWN_TOKENS = 200  # kept for the role and the latest failure; the shared start may take half of the rest
 
 # `words`, `goal`, `knowledge`, `source`, `diff` and `log` count characters; the others count entries.
 _LEAST: Amounts = {
@@ -22,6 +27,17 @@ _LEAST: Amounts = {
     **dict.fromkeys(("keeps", "leaders", "own", "running", "recent", "causes", "findings", "lessons"), 0),
     "distilled": 0,
 }
+
+
+class BriefParts(NamedTuple):
+    """From the most stable to the least. Joined with nothing between them, they are the brief."""
+
+    shared: str
+    """The task, its knowledge and other campaigns' lessons: the same for every specialist and trial."""
+    source: str
+    """The editable files, the same until the parent changes. Empty where they were left out or cut to fit."""
+    own: str
+    """The role, and what belongs to this trial."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +58,10 @@ class Brief:
 
     def render(self, tokens: int, source: Path | None = None) -> str:
         """The brief as text, in at most `tokens`, with the editable files under `source` if given."""
+        return "".join(self.parts(tokens, source))
+
+    def parts(self, tokens: int, source: Path | None = None) -> BriefParts:
+        """The text of `render`, divided where a provider's cache can end."""
         most = tokens * MOST_CHARACTERS_PER_TOKEN
         knowledge = read_knowledge(self.task)
         files = read_source(source, self.task, self.specialist, most) if source else []
@@ -54,16 +74,30 @@ class Brief:
             "drafts": self.drafts,
         }
 
-        def write(show: Amounts) -> str:
+        def write(sections: Sequence[str], show: Amounts) -> str:
             values = facts | {
                 "show": show,
                 "knowledge": within(knowledge, show["knowledge"]),
                 "source": within(files, show["source"]),
             }
-            parts = (render(f"{name}.md.jinja", self.task.prompts, **values) for name in _SECTIONS)
-            return "\n\n".join(filter(None, parts))
+            texts = (render(f"{name}.md.jinja", self.task.prompts, **values) for name in sections)
+            return "".join(f"{text}\n\n" for text in texts if text)
 
-        return fit(write, tokens, _LEAST, _additions(tokens))
+        # Fitted alone, so that neither the role nor the lineage moves the place where it is cut.
+        least = write(_SHARED, _LEAST)
+        needed = max(estimate_tokens(least), len(least) // MOST_CHARACTERS_PER_TOKEN + 1)
+        room = max((tokens - _OWN_TOKENS) // 2, needed)
+        shared = fit(partial(write, _SHARED), room, _LEAST, _additions(tokens))
+
+        # A task's own `brief_task` may state the role itself.
+        has_role = {"specialist", "focus"} & values_used("brief_task.md.jinja", self.task.prompts)
+        rest = ["brief_source", *([] if has_role else ["brief_role"]), *_TRIAL]
+        text = fit(lambda show: (shared + write(rest, show)).rstrip(), tokens, _LEAST, _additions(tokens))
+
+        shared, text = text[: len(shared)], text[len(shared) :]
+        whole = write(["brief_source"], _LEAST | {"source": most})
+        code = whole if text.startswith(whole) else ""
+        return BriefParts(shared, code, text.removeprefix(code))
 
 
 def build_brief(

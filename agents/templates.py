@@ -8,6 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 
 import jinja2
+import jinja2.meta
 from jinja2.sandbox import SandboxedEnvironment
 
 from trialforge.errors import BadInput
@@ -66,6 +67,11 @@ def render(name: str, overrides: Path | None, /, **values: object) -> str:
             if overrides and Path(frame.filename).parent == overrides:
                 raise _broken(frame.filename, frame.lineno, error) from error
         raise
+
+
+def values_used(name: str, overrides: Path | None) -> set[str]:
+    """The names of the values that the prompt file itself reads."""
+    return jinja2.meta.find_undeclared_variables(_environment(overrides).parse(_load(name, overrides)[0]))
 
 
 def check_prompts(overrides: Path | None) -> None:

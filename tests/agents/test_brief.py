@@ -50,12 +50,12 @@ def test_aborts_ablations_and_what_is_sealed_stay_out():
     assert not any(word in text for word in ("SECRET", "secret.py", "harness_abort", "1.2345"))
 
 
-def test_a_follow_up_leads_with_the_failure():
+def test_a_follow_up_puts_the_failure_before_the_lineage():
     story = Story()
     failed = story.trial("optimizer", "Use muon", failure=CRASH, diff="+muon()", log_tail="Traceback")
     brief = story.brief(make_task(), ME, parent=failed)
     for tokens in (500, 24_000):
-        assert brief.render(tokens).startswith("# Repair trial 1")
+        assert "# Repair trial 1" in brief.render(tokens).split("# Lineage")[0]
         assert "crash: «NameError: muon»" in brief.render(tokens)
     assert "```diff\n+muon()\n```" in brief.render(24_000) and "```data\nTraceback" in brief.render(24_000)
 
@@ -113,6 +113,28 @@ def test_the_stable_part_comes_first_and_a_brief_never_changes(tmp_path):
     assert "$TRIAL_SEED" in stable and "LR = 1" in stable
     assert story.brief(make_task(), ME).render(9000, tmp_path).startswith(stable)
     assert first.render(9000, tmp_path) == before
+
+
+@pytest.mark.parametrize(("tokens", "tips"), [(500, 9), (3000, 9000), (24_000, 9)])
+def test_all_specialists_and_trials_share_one_start(tmp_path, tokens, tips):
+    (tmp_path / "train.py").write_text("LR = 1\n")
+    (tmp_path / "tips.md").write_text("A tip.\n" * tips)
+    story, task = Story(), make_task(knowledge=[tmp_path / "tips.md"], editable="*.py")
+    first = story.brief(task, ME).parts(tokens, tmp_path)
+    failed = story.trial("shape", "Go wider " * 99, failure=CRASH, diff="+wider()\n" * 999)
+    other = LlmSpec(name="shape", kind="llm", focus="the width " * 99, editable=["train.py"])
+    second = story.brief(task, other, parent=failed).parts(tokens, tmp_path)
+    assert first.shared == second.shared and "Lower the loss." in first.shared
+    assert "the schedule" in first.own and "only train.py" in second.own and "# Repair" in second.own
+    if tokens > 500:
+        assert "A tip." in first.shared and "$TRIAL_SEED" in first.shared
+        assert first.source == second.source and "LR = 1" in first.source
+
+
+def test_a_tasks_own_prompt_may_state_the_role(tmp_path):
+    (tmp_path / "brief_task.md.jinja").write_text("{{ specialist }} tunes {{ focus }} in trial {{ trial }}.")
+    text = Story().brief(make_task(prompts=tmp_path), ME).render(9000)
+    assert text.startswith("optimizer tunes the schedule in trial 1.") and text.count("the schedule") == 1
 
 
 def test_the_source_is_the_editable_text_files_alone(tmp_path):
