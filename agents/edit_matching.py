@@ -1,6 +1,7 @@
 """Finds the one place that an edit means. White space is forgiven; nothing else is guessed."""
 
 import re
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -46,6 +47,24 @@ def replace_in(text: str, change: Replacement, path: str) -> str:
 
     closed = was_closed if change.final_newline is None else change.final_newline
     return bom + (result if closed else result.removesuffix("\n").removesuffix("\r"))
+
+
+def divide(lines: tuple[str, ...], dividers: Sequence[int], text: str, path: str) -> Replacement:
+    """A block's old and new lines. It divides at the first of `dividers` that does not quote the file."""
+
+    def joined(some: Sequence[str]) -> str:
+        return "\n" + "\n".join(map(str.strip, some)).strip("\n") + "\n"
+
+    file = joined(text.removeprefix("\ufeff").split("\n"))
+    quoted = bisect_left(dividers[:-1], True, key=lambda at: joined(lines[: at + 1]) not in file)
+    # One in the new lines repeats a quoted one or underlines a heading; any other is a slip.
+    others = [(lines[at - 1].strip(), lines[at].strip()) for at in dividers[quoted + 1 :]]
+    if sum(len(above) != len(line) or "=" in above for above, line in others) > quoted:
+        raise EditRefused(
+            f"{path}: the block needs exactly one `=======` line, between the old and new lines. "
+            "If the text itself holds such a line, make the block's three markers longer than it."
+        )
+    return Replacement(lines[: dividers[quoted]], lines[dividers[quoted] + 1 :])
 
 
 def _without_bom(lines: tuple[str, ...]) -> tuple[str, ...]:

@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from trialforge.agents.edit_matching import EditRefused, Replacement, replace_in
+from trialforge.agents.edit_matching import EditRefused, Replacement, divide, replace_in
+from trialforge.agents.whole_file import elision, is_fragment, may_be_excerpt, only_quotes
 
 LARGEST_FILE = 2_000_000
 _BOM = "\ufeff"
@@ -19,10 +20,21 @@ class Replace:
 
 
 @dataclass(frozen=True)
+class Block:
+    """A SEARCH/REPLACE block with several lines that could be its divider. The file decides."""
+
+    path: str | None
+    lines: tuple[str, ...]
+    dividers: tuple[int, ...]
+
+
+@dataclass(frozen=True)
 class Write:
     path: str
     text: str
     only_if_new: bool = False
+    fenced: bool = False
+    """It only stood under the file's name in a reply, so it may be an illustration."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +48,7 @@ class Rename:
     to: str
 
 
-Edit = Replace | Write | Delete | Rename
+Edit = Replace | Block | Write | Delete | Rename
 
 
 def list_files(checkout: Path) -> list[str]:
@@ -77,7 +89,7 @@ def read_text(checkout: Path, path: str) -> str | None:
 
 def apply_edits(checkout: Path, edits: Sequence[Edit], may_edit: Callable[[str], bool]) -> list[str]:
     """Returns the paths that changed. Raises `EditRefused`, and then nothing has."""
-    plan = _Plan(checkout, may_edit)
+    plan = _Plan(checkout, may_edit, patches=any(isinstance(edit, Replace | Block) for edit in edits))
     for number, edit in enumerate(edits, 1):
         try:
             plan.add(edit)
@@ -89,13 +101,17 @@ def apply_edits(checkout: Path, edits: Sequence[Edit], may_edit: Callable[[str],
 class _Plan:
     """The files as the edits so far would leave them. None stands for no file."""
 
-    def __init__(self, checkout: Path, may_edit: Callable[[str], bool]) -> None:
+    def __init__(self, checkout: Path, may_edit: Callable[[str], bool], *, patches: bool) -> None:
         self._checkout = checkout
+        self._patches = patches
         self._may_edit = may_edit
         self._before: dict[str, str | None] = {}
         self._after: dict[str, str | None] = {}
+        self._excerpts: list[tuple[str, str]] = []
 
     def add(self, edit: Edit) -> None:
+        if isinstance(edit, Block):
+            edit = self._divided(edit)
         if isinstance(edit, Replace):
             path = self._open(edit.path or self._only_file_for(edit.replacement))
             self._after[path] = replace_in(self._existing(path), edit.replacement, path)
@@ -110,6 +126,9 @@ class _Plan:
 
     def commit(self) -> list[str]:
         changed = [path for path, text in self._after.items() if text != self._before[path]]
+        for path, text in self._excerpts:  # harmless only where it shows what the other edits do
+            if not (changed and only_quotes(text, self._before[path] or "", self._after[path] or "")):
+                raise _not_whole(path, text, self._before[path] or "")
         if not changed:
             raise EditRefused("The edit leaves every file as it was; make a real change.")
         stored: list[str] = []
@@ -142,9 +161,24 @@ class _Plan:
         old, text = self._after[path] or "", edit.text
         if old and edit.only_if_new:
             raise EditRefused(f"{path} exists already; quote the lines to replace, or send the whole file.")
+        if edit.fenced and old.strip():
+            if elision(text, old) or may_be_excerpt(text, old) or (self._patches and only_quotes(text, old)):
+                self._excerpts.append((path, text))
+                return
+        elif not edit.only_if_new and (elision(text, old) or is_fragment(text, old)):
+            raise _not_whole(path, text, old)
         if "\r\n" in old:
             text = text.replace("\r\n", "\n").replace("\n", "\r\n")
         self._after[path] = _BOM + text.removeprefix(_BOM) if old.startswith(_BOM) else text
+
+    def _divided(self, block: Block) -> Replace | Write:
+        start = block.lines[: block.dividers[0]]
+        path = self._open(block.path or self._only_file_for(Replacement(start, ())))
+        text = self._after[path]
+        if not text and not "".join(start).strip():
+            new = block.lines[block.dividers[0] + 1 :]
+            return Write(path, "".join(line + "\n" for line in new), only_if_new=True)
+        return Replace(path, divide(block.lines, block.dividers, self._existing(path), path))
 
     def _editable(self) -> list[str]:
         return [path for path in list_files(self._checkout) if self._may_edit(path)]
@@ -176,3 +210,15 @@ class _Plan:
         content = text.encode(errors="surrogateescape")
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(content)
+
+
+def _not_whole(path: str, text: str, old: str) -> EditRefused:
+    if line := elision(text, old):
+        return EditRefused(
+            f"{path}: {line[:80]!r} stands for lines that were left out. "
+            "Send every line of the file, or SEARCH/REPLACE blocks."
+        )
+    return EditRefused(
+        f"{path}: the text looks like an excerpt, and the rest of the file would be lost. To change a part, "
+        f"quote the lines to replace. To replace all of it, delete it first (`DELETE {path}`), then send it."
+    )

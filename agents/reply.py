@@ -7,24 +7,19 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from trialforge.agents.edit_matching import EditRefused, Replacement
-from trialforge.agents.edits import Delete, Edit, Replace, Write, apply_edits, list_files
+from trialforge.agents.edits import Block, Delete, Edit, Replace, Write, apply_edits, list_files
 from trialforge.agents.unified_diff import read_diff, starts_diff
 
 LONGEST_REPLY = 2_000_000
 _SEARCH = re.compile(r"\s*([<-]{3,}) *SEARCH>?\s*$", re.IGNORECASE)
 _DIVIDER = re.compile(r"\s*={3,}\s*$")
-_REPLACE = re.compile(r"\s*[>+]{3,} *REPLACE\s*$", re.IGNORECASE)
+_REPLACE = re.compile(r"\s*([>+]{3,}) *REPLACE\s*$", re.IGNORECASE)
 _STRAY = re.compile(r"\s*(<{4}|>{4}|\*\*\* (Add|Delete|Move) )")
 _FENCE = re.compile(r"( *)(`{3,}|~{3,})([^`~]*)$")
 _DELETE = re.compile(r"[*`]*DELETE:? (.+)")
 _THINK = "(?:think|thinking|thought|reasoning)"
 _THINK_OPENS, _THINK_CLOSES = re.compile(rf"\s*<{_THINK}>"), re.compile(f"</{_THINK}>")
 _NAME_LABEL = re.compile(r"^(\d+[.)] |(\w+ )?(file|filename|file name|path)\b[*:= ]+)", re.IGNORECASE)
-_ELISION = re.compile(
-    r"\s*(#|//)(?=.*(\.\.\.|…|rest of)).*\b(unchanged|the same|as before|existing code|rest of the "
-    r"(code|file))\b",
-    re.IGNORECASE,
-)
 _HYPOTHESIS = re.compile(r"^[#* ]*hypothesis[* ]*(:[* ]*|$)", re.IGNORECASE | re.MULTILINE)
 _EXPECTED = re.compile(
     r"^[#* ]*expected[ _]change[*: ]+([-+]?\d*\.?\d+(?:e[-+]?\d+)?)(?![\d.]* *%).*$",
@@ -84,7 +79,7 @@ class _Reader:
             if _THINK_OPENS.match(line) or _THINK_CLOSES.search(line):
                 self._skip_thinking()
             elif search := _SEARCH.match(line):
-                self._read_block(len(search[1]))
+                self._read_block(search[1])
             elif starts_diff(self._lines, self._at):
                 self._read_diff()
             elif fence := _FENCE.match(line):
@@ -131,25 +126,38 @@ class _Reader:
         name = name.removeprefix("./")
         return name if name in self._known or re.fullmatch(r"[\w./-]*\.[A-Za-z]\w*", name) else None
 
-    def _read_block(self, marker_length: int) -> None:
-        start = end = self._at + 1
-        while end < len(self._lines) and not _REPLACE.match(self._lines[end]):
-            end = len(self._lines) if _SEARCH.match(self._lines[end]) else end + 1
+    def _read_block(self, marker: str) -> None:
+        start = self._at + 1
         place = f"The SEARCH block at line {start}"
-        if end == len(self._lines):
+        end = self._end_of_block(marker)
+        if end is None:
             raise EditRefused(f"{place} is never closed with `>>>>>>> REPLACE`.")
-        body = self._lines[start:end]
+        body = tuple(self._lines[start:end])
         dividers = [at for at, line in enumerate(body) if _DIVIDER.match(line)]
         if len(dividers) > 1:  # a heading's underline looks like one
-            dividers = [at for at in dividers if len(body[at].strip()) == marker_length]
-        if len(dividers) != 1:
+            dividers = [at for at in dividers if len(body[at].strip()) == len(marker)]
+        if not dividers:
             raise EditRefused(f"{place} needs exactly one `=======` line, between the old and new lines.")
-        old, new = tuple(body[: dividers[0]]), tuple(body[dividers[0] + 1 :])
-        if self._path and not "".join(old).strip():
+        old, new = body[: dividers[0]], body[dividers[0] + 1 :]
+        if dividers[1:]:
+            self._add(Block(self._path, body, tuple(dividers)))
+        elif self._path and not "".join(old).strip():
             self._add(Write(self._path, "".join(line + "\n" for line in new), only_if_new=True))
         else:
             self._add(Replace(self._path, Replacement(old, new)))
         self._at = end + 1
+
+    def _end_of_block(self, marker: str) -> int | None:
+        """The closing marker as long as the opening one, or else the first. Others are the block's text."""
+        first = None
+        for at in range(self._at + 1, len(self._lines)):
+            if closing := _REPLACE.match(self._lines[at]):
+                if len(closing[1]) == len(marker):
+                    return at
+                first = first or at
+            elif (opening := _SEARCH.match(self._lines[at])) and opening[1].startswith(marker[:-1]):
+                break  # one mark short is a miscount; a much shorter marker is text
+        return first
 
     def _read_diff(self) -> None:
         edits, self._at = read_diff(self._lines, self._at, self._path, self._known)
@@ -195,10 +203,5 @@ class _Reader:
             if marks == self._file_fence and not info.strip():
                 raise EditRefused(f"{self._path} seems to hold fences; put it in a longer one, such as ````.")
             return
-        if elision := next((line for line in body if _ELISION.match(line[:200])), None):
-            raise EditRefused(
-                f"{self._path}: {elision.strip()[:80]!r} stands for lines that were left out. "
-                "Send every line of the file, or SEARCH/REPLACE blocks."
-            )
-        self._add(Write(self._path, "".join(line + "\n" for line in body)))
+        self._add(Write(self._path, "".join(line + "\n" for line in body), fenced=True))
         self._file_fence = marks

@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from trialforge.agents.edit_matching import EditRefused
+from trialforge.agents.edits import Write, apply_edits
 from trialforge.agents.reply import apply_reply, parse_reply
 
 TRAIN = "LR = 0.1\nWARMUP = 5\n\n\ndef step(x):\n    y = x * LR\n    return y\n"
@@ -108,6 +109,73 @@ def test_the_form_is_forgiven(reply):
 )
 def test_the_meaning_is_strict(reply, said):
     assert said in outcome(reply)
+
+
+def fence(text):
+    return f"train.py\n```python\n{text}\n```\n"
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        f"train.py\n{block()}{fence('LR = 0.2')}",
+        f"{block()}```python title=train.py\nLR = 0.2\n# ... rest unchanged\n```",
+        f"{fence('LR = 0.1')}train.py\n{block()}",
+        f"{fence('LR = 0.2')}train.py\n{block()}",
+        f"{HEADER}@@ -1 +1 @@\n-LR = 0.1\n+LR = 0.2\n\n{fence('LR = 0.2')}",
+        f"train.py\n{block()}" + fence(FASTER["train.py"].replace("WARMUP = 5\n", "")),
+    ],
+)
+def test_an_excerpt_beside_an_edit_only_illustrates_it(reply):
+    assert outcome(reply) == FASTER
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        fence("LR = 0.2"),
+        fence(""),
+        fence(FASTER["train.py"].removesuffix("    return y\n")),
+        fence("def step(x):\n" + "    x += 1\n" * 9 + "    y = x * LR\n    return y"),
+        fence("def added():\n" + "    print()\n" * 9),
+        fence(FASTER["train.py"].replace("WARMUP = 5", "# ...")),
+        f"train.py\n{block()}{fence('WARMUP = 9')}",
+    ],
+)
+def test_an_excerpt_never_replaces_a_file(reply):
+    assert "looks like an excerpt" in outcome(reply)
+
+
+@pytest.mark.parametrize("text", ["LR = 0.2\n", "LR = 0.2\n# ... rest unchanged\nrun()\n"])
+def test_a_tool_cannot_write_an_excerpt_over_a_file(tmp_path, text):
+    write(tmp_path, FILES)
+    with pytest.raises(EditRefused, match=r"excerpt|left out"):
+        apply_edits(tmp_path, [Write("train.py", text)], lambda path: True)
+
+
+def test_a_file_that_is_deleted_first_can_become_anything():
+    assert outcome("DELETE train.py\n" + fence("LR = 0.2")) == {**FILES, "train.py": "LR = 0.2\n"}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "marks"),
+    [
+        ("Results\n=======\nslow", "Results\n=======\nfast", 7),
+        ("Results\n=======", "Scores\n======", 7),
+        ("=======\nslow", "=======\nfast", 7),
+        ("slow", "slow\n\nMethods\n=======\nnone", 7),
+        ("--- search\n>>> replace", ">>> replace\n--- search", 7),
+        ("slow", block().strip(), 9),
+    ],
+)
+def test_a_line_that_looks_like_a_marker_can_be_edited(old, new, marks):
+    text = "Results\n=======\nslow\n--- search\n>>> replace\n"
+    assert outcome("a.rst\n" + block(old, new, marks), {"a.rst": text}) == {"a.rst": text.replace(old, new)}
+
+
+def test_a_misquoted_line_under_an_underline_is_not_taken_for_new_text():
+    reply = block("Results\n=======\nsloow", "Results\n=======\nfast")
+    assert "not in the file" in outcome(reply, {"a.rst": "Results\n=======\nslow\n"})
 
 
 def test_the_nearest_lines_are_those_around_what_was_quoted_right():
