@@ -1,65 +1,15 @@
-"""What a model's server sent back: an answer, or a fault and what it calls for."""
+"""What a model's server sent back: an answer, or a fault."""
 
 import json
-import re
-import time
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
-from email.utils import parsedate_to_datetime
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
-Cause = Literal["outage", "key", "quota", "model", "overflow", "rejected"]
-
-_QUOTA = re.compile(r"insufficient[_ ](quota|credits|balance)|credit balance|billing_hard_limit")
-_OVERFLOW = re.compile(
-    r"context[_ ](length|size|window|limit)|(prompt|input) is too long|request too large|too many tokens"
-    r"|maximum model length|input token count"
-)
-_BAD_KEY = re.compile(r"(invalid|incorrect)[_ ]api[_ ]key|api key not valid")
-_NO_MODEL = re.compile(
-    r"model_not_found|(unknown|invalid|no such|not a valid) model|model.{0,100}(not found|does not exist)"
-)
-_LACKS = re.compile(r"support|requires|not (allowed|permitted|enabled)|unavailable|unrecognized|unknown")
-_FEATURE_WORDS = {
-    "tools": re.compile(r"tool|function.call"),
-    "response_format": re.compile(r"response.format|schema|grammar|structured"),
-    "temperature": re.compile(r"temperature"),
-    "max_tokens": re.compile(r"max_(completion_|output_?)?tokens"),
-}
-
-
-@dataclass(frozen=True)
-class Fault:
-    status: int | None
-    """None where nothing came back."""
-    said: str
-    retry_after: float = 0
-
-    @property
-    def cause(self) -> Cause:
-        said, status = self.said.lower(), self.status
-        if status is None:
-            return "outage"
-        if status == 402 or _QUOTA.search(said):
-            return "quota"
-        if status == 413 or _OVERFLOW.search(said):
-            return "overflow"
-        if status in (408, 409, 425, 429) or status >= 500:
-            return "outage"
-        if status in (401, 403) or _BAD_KEY.search(said):
-            return "key"
-        if status in (404, 405) or _NO_MODEL.search(said):
-            return "model"
-        return "outage" if status < 300 else "rejected"
-
-    def mentions(self, parameter: str) -> bool:
-        return bool(_FEATURE_WORDS[parameter].search(self.said.lower()))
-
-    def lacks(self, parameter: str) -> bool:
-        """Servers say so under any status: llama.cpp with 500, OpenRouter with 404."""
-        return self.mentions(parameter) and bool(_LACKS.search(self.said.lower()))
+from trialforge.agents.cost import Usage
+from trialforge.agents.responses_api import OUTPUT_ITEMS, as_completion, end_of_stream
+from trialforge.agents.server_fault import Fault, read_fault
 
 
 class Function(BaseModel):
@@ -95,17 +45,6 @@ class _Choice(BaseModel):
     finish_reason: str | None = None
 
 
-class Usage(BaseModel):
-    prompt_tokens: int | None = None
-    completion_tokens: int | None = None
-    cost: float | None = None
-
-    @field_validator("*", mode="before")
-    @classmethod
-    def _nonsense_is_unknown(cls, value: Any) -> Any:
-        return value if isinstance(value, int | float) and 0 <= value < 1e12 else None
-
-
 class Answer(BaseModel):
     choices: list[_Choice] = Field(min_length=1)
     usage: Usage | None = None
@@ -123,10 +62,20 @@ class Answer(BaseModel):
         return self.choices[0].finish_reason in ("length", "max_tokens", "content_filter")
 
     @property
+    def thought_too_long(self) -> bool:
+        """Reasoning took all of the reply's limit, or most of it."""
+        if self.choices[0].finish_reason not in ("length", "max_tokens"):
+            return False
+        usage = self.usage or Usage()
+        said = self.text.rpartition("</think>")[2].partition("<think>")[0].strip()
+        return not (said or self.calls) or 2 * (usage.reasoning_tokens or 0) > (usage.written or 0)
+
+    @property
     def reasoning(self) -> dict[str, Any]:
-        """What some providers want back beside their tool calls."""
+        """What some providers want back with the turn, even where it is empty."""
         extra = self.choices[0].message.model_extra or {}
-        return {name: extra[name] for name in ("reasoning_content", "reasoning_details") if extra.get(name)}
+        names = ("reasoning_content", "reasoning_details", OUTPUT_ITEMS)
+        return {name: extra[name] for name in names if extra.get(name) is not None}
 
 
 def json_object(text: str) -> dict[str, Any] | None:
@@ -137,37 +86,21 @@ def json_object(text: str) -> dict[str, Any] | None:
     return value if isinstance(value, dict) else None
 
 
-def read_response(status: int, body: str, retry_after: str | None) -> Answer | Fault:
+def read_response(status: int, body: str, headers: Mapping[str, str]) -> Answer | Fault:
+    """Of either API, streamed or not."""
     try:
         document = json.loads(body)
     except (ValueError, RecursionError):
-        what = "a web page, not an API's answer" if body.lstrip().startswith("<") else body or "nothing"
-        return Fault(status, what, _seconds(retry_after))
-    error = (document.get("error") if isinstance(document, dict) else None) or document
+        if headers.get("content-type", "").startswith("text/event-stream"):
+            document = end_of_stream(body)
+        else:
+            is_page = body.lstrip().startswith("<")
+            document = "a web page, not an API's answer" if is_page else body or "nothing"
     if status < 300:
+        document = as_completion(document)
         with suppress(ValidationError):
             answer = Answer.model_validate(document)
             if answer.choices[0].finish_reason != "error":
                 return answer
-            return Fault(status, "the reply broke off with an error")
-    if not isinstance(error, dict):
-        return Fault(status, str(error), _seconds(retry_after))
-    code = error.get("code") or error.get("type")
-    said = str(error.get("message") or json.dumps(error))
-    if isinstance(error.get("metadata"), dict):  # OpenRouter keeps the provider's words here
-        said += f" {error['metadata'].get('raw', '')}"
-    if str(code).isdecimal():
-        status = int(str(code)[:3]) if status < 300 else status
-    elif code:
-        said += f" ({code})"
-        status = 400 if status < 300 and (_BAD_KEY.search(said) or _NO_MODEL.search(said)) else status
-    return Fault(status, said, _seconds(retry_after))
-
-
-def _seconds(retry_after: str | None) -> float:
-    if retry_after and re.fullmatch(r"\d{1,9}(\.\d+)?", retry_after):
-        return float(retry_after)
-    try:
-        return max(0, parsedate_to_datetime(retry_after or "").timestamp() - time.time())
-    except ValueError:
-        return 0
+            document = document["choices"][0].get("error") or "the reply broke off with an error"
+    return read_fault(status, document, headers)

@@ -21,6 +21,10 @@ class Endpoint:
     withheld_headers: tuple[str, ...]
     """Headers that the openai client fills from the environment, meant for another server."""
 
+    @property
+    def is_openai(self) -> bool:
+        return (urlsplit(self.url).hostname or "").endswith(".openai.com")
+
 
 def find_endpoint(spec: LlmSpec) -> Endpoint:
     shared_url = os.environ.get("OPENAI_BASE_URL", "").strip()

@@ -15,6 +15,7 @@ from trialforge.team import LlmSpec
 from trialforge.text import redact
 
 _BARREN_BEFORE_SCHEMA = 2
+_LONGEST_SCHEMA_SPELL = 8
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +26,7 @@ class LlmSpecialist:
         self._terms = Terms(spec, Model(spec), needs_cost, min(spec.brief_tokens, spec.max_tokens // 2))
         self._refused: set[str] = set()
         self._barren = 0  # proposals running in which no edit landed
+        self._schema_turns = 0  # proposals left before its own mode gets another chance
 
     def propose(self, brief: Brief, bench: Workbench) -> Proposal:
         conversation = Conversation(self._terms, bench)
@@ -50,17 +52,28 @@ class LlmSpecialist:
                 draft.done = True
                 if draft.landed:
                     bench.smoke()
-        if conversation.turns and mode.name != "schema":
-            self._barren = 0 if draft.landed else self._barren + 1
-            if self._barren == _BARREN_BEFORE_SCHEMA:
-                log.warning("%s keeps making no usable edit; trying schema mode", self._terms.model.title)
+        if conversation.turns:
+            self._keep_count(mode.name, draft.landed)
         draft.hypothesis = redact(draft.hypothesis, self._terms.model.secrets)
         draft.problem = redact(draft.problem, self._terms.model.secrets)
         return draft.proposal()
 
+    def _keep_count(self, mode: str, landed: bool) -> None:
+        """Proposals without an edit earn a spell in schema mode, which doubles each time that it is earned."""
+        if mode == "schema":
+            self._schema_turns = max(0, self._schema_turns - 1)
+            return
+        self._barren = 0 if landed else self._barren + 1
+        excess = self._barren - _BARREN_BEFORE_SCHEMA
+        self._schema_turns = min(2**excess, _LONGEST_SCHEMA_SPELL) if excess >= 0 else 0
+        if excess == 0:
+            log.warning(
+                "%s keeps making no usable edit; trying schema mode for a while", self._terms.model.title
+            )
+
     def _mode(self, draft: Draft, conversation: Conversation) -> ReplyMode:
         wanted = self._terms.spec.mode
-        if (wanted == "schema" or self._barren >= _BARREN_BEFORE_SCHEMA) and "schema" not in self._refused:
+        if (wanted == "schema" or self._schema_turns) and "schema" not in self._refused:
             schema = SchemaMode(draft, conversation)
             if schema.constants:
                 return schema

@@ -2,17 +2,20 @@
 
 import logging
 import random
-import re
 import threading
 import time
 from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from typing import Any
 
+import httpx2
 import openai
 
-from trialforge.agents.completion import Answer, Fault, read_response
+from trialforge.agents.completion import Answer, read_response
+from trialforge.agents.cost import Usage, cost_of
+from trialforge.agents.dialect import Api, Dialect
 from trialforge.agents.endpoint import find_endpoint
+from trialforge.agents.server_fault import Fault
 from trialforge.errors import Cancelled, ModelRefused, ModelUnavailable
 from trialforge.team import LlmSpec
 from trialforge.text import one_line, redact, secrets_in_environment
@@ -21,10 +24,9 @@ from trialforge.units import format_duration
 FIRST_WAIT = 0.5
 _LONGEST_WAIT = 60
 _CONNECT_SECONDS = 10
-_SHORTEST_REPLY = 256
 _REJECTIONS_IN_A_ROW = 3
-_TOO_MUCH = re.compile(r"too large|at most|less than|exceed|maximum|range|greater than|<=|>")
-_WINDOW = re.compile(r"(?:context (?:length|size|window)|model length)\D{1,12}(\d{3,9})")
+_TRIES_OF_THE_OTHER_API = 5
+_BUSY = (None, 402, 408, 429, 502, 503, 504, 529)
 
 log = logging.getLogger(__name__)
 
@@ -71,9 +73,9 @@ class Model:
         self._client = openai.OpenAI(base_url=self._endpoint.url, api_key=key or "none", max_retries=0)
         self._headers: dict[str, Any] = dict.fromkeys(self._endpoint.withheld_headers, openai.omit)
         self._headers["Authorization"] = f"Bearer {key}" if key else openai.omit
-        self._limit_name = "max_tokens"
-        self._reply_tokens = spec.reply_tokens
-        self._temperature = spec.temperature
+        self.dialect = Dialect(spec, self.title)
+        likeliest: Api = "responses" if self._endpoint.is_openai else "chat"
+        self._api: Api = likeliest if spec.api == "auto" else spec.api
         self._accepted: set[str | None] = set()  # the features that it has answered with
         self._rejections = 0
         self._went_silent = False
@@ -82,20 +84,27 @@ class Model:
         """The answer, and the seconds that it took."""
         feature = next((name for name in ("tools", "response_format") if name in request), None)
         down_since, pause = None, FIRST_WAIT
+        api, refusal, tries = self._api, None, 0
         while True:
             allowance.check()
-            body = {**request, "model": self._spec.model}
-            body[self._limit_name] = min(reply_tokens, self._reply_tokens)
-            if self._temperature is not None:
-                body["temperature"] = self._temperature
+            body = self.dialect.body(api, request, reply_tokens)
             started = time.monotonic()
-            outcome = self._send(body, allowance)
+            outcome = self._send(api, body, allowance)
             if isinstance(outcome, Answer):
+                if api != self._api:
+                    log.info("%s is asked through the %s API", self.title, api)
+                self._api = api
                 self._accepted.add(feature)
                 self._rejections, self._went_silent = 0, False
                 return outcome, time.monotonic() - started
-            if self._adapt(outcome, body):
+            if self.dialect.adapt(outcome, body):
                 continue
+            if refusal is None and self._suits_the_other_api(outcome, feature):
+                refusal, api = outcome, "chat" if api == "responses" else "responses"
+                continue
+            tries += refusal is not None and outcome.status not in _BUSY
+            if refusal and _is_no_better(outcome, tries):
+                self._raise_unless_outage(refusal, feature)
             self._raise_unless_outage(outcome, feature)
             if down_since is None:
                 down_since = started
@@ -104,14 +113,27 @@ class Model:
             pause = min(2 * pause, _LONGEST_WAIT)
             allowance.deadline += time.monotonic() - started
 
-    def _send(self, body: dict[str, Any], allowance: Allowance) -> Answer | Fault:
+    def cost(self, usage: Usage, read: int, written: int) -> float | None:
+        return cost_of(usage, read, written, self._spec.price, self._spec.model or "", self._endpoint.shown)
+
+    def _refuses(self, fault: Fault, feature: str | None) -> bool:
+        if feature is None:
+            return False
+        return fault.lacks(feature) or (fault.cause == "rejected" and feature not in self._accepted)
+
+    def _suits_the_other_api(self, fault: Fault, feature: str | None) -> bool:
+        if self._spec.api != "auto" or fault.cause in ("overflow", "key", "quota"):
+            return False
+        return self._refuses(fault, feature) or (fault.cause != "outage" and not self._accepted)
+
+    def _send(self, api: Api, body: dict[str, Any], allowance: Allowance) -> Answer | Fault:
         """The request runs in a daemon thread, which neither a cancel nor the process's end waits for."""
         seconds = max(0, allowance.deadline - time.monotonic())
         future: Future[Answer | Fault] = Future()
 
         def post() -> None:
             try:
-                future.set_result(self._post(body, seconds + 5))
+                future.set_result(self._post(api, body, seconds + 5, allowance.cancel))
             except Exception as error:  # noqa: BLE001 - raised again in the caller's thread
                 future.set_exception(error)
 
@@ -131,38 +153,32 @@ class Model:
                 )
         return future.result()
 
-    def _post(self, body: dict[str, Any], seconds: float) -> Answer | Fault:
-        timeout = openai.Timeout(seconds, connect=_CONNECT_SECONDS)
-        create = self._client.chat.completions.with_raw_response.create
+    def _post(
+        self, api: Api, body: dict[str, Any], seconds: float, cancel: threading.Event
+    ) -> Answer | Fault:
+        until = time.monotonic() + seconds
+        resource = self._client.responses if api == "responses" else self._client.chat.completions
+        options = {
+            "extra_headers": self._headers,
+            "extra_body": self.dialect.extra_body(body),
+            "timeout": openai.Timeout(seconds, connect=_CONNECT_SECONDS),
+        }
         try:
-            response = create(**body, extra_headers=self._headers, timeout=timeout).http_response
+            with resource.with_streaming_response.create(**body, **options) as streamed:
+                response, chunks = streamed.http_response, []
+                for chunk in streamed.iter_text():
+                    if cancel.is_set() or time.monotonic() > until:  # hanging up ends the bill
+                        return Fault(None, "the reply was abandoned")
+                    chunks.append(chunk)
+            text = "".join(chunks)
         except openai.APIStatusError as error:
-            response = error.response
+            response, text = error.response, error.response.text
         except openai.APIConnectionError as error:
             return Fault(None, str(error.__cause__ or "") or error.message)
-        text = redact(response.text, [key for key in self.secrets if key == self._endpoint.key])
-        return read_response(response.status_code, text, response.headers.get("retry-after"))
-
-    def _adapt(self, fault: Fault, body: dict[str, Any]) -> bool:
-        """Change a parameter that the server objects to. Each can change only so often."""
-        if fault.cause not in ("rejected", "overflow"):
-            return False
-        name = "max_tokens" if "max_tokens" in body else "max_completion_tokens"
-        window = _WINDOW.search(fault.said)
-        if "temperature" in body and fault.mentions("temperature"):
-            log.warning("%s refuses this `temperature`; it runs at its own", self.title)
-            self._temperature = None
-        elif window and body[name] > max(int(window[1]) // 3, _SHORTEST_REPLY):
-            self._reply_tokens = max(int(window[1]) // 3, _SHORTEST_REPLY)
-        elif window or not fault.mentions("max_tokens"):
-            return False
-        elif _TOO_MUCH.search(fault.said) and body[name] >= 2 * _SHORTEST_REPLY:
-            self._reply_tokens = body[name] // 2
-        elif name == "max_tokens" and fault.cause == "rejected":
-            self._limit_name = "max_completion_tokens"
-        else:
-            return False
-        return True
+        except httpx2.RequestError as error:
+            return Fault(None, f"the reply broke off: {error}")
+        text = redact(text, [key for key in self.secrets if key == self._endpoint.key])
+        return read_response(response.status_code, text, response.headers)
 
     def _raise_unless_outage(self, fault: Fault, feature: str | None) -> None:
         said, cause = self._describe(fault), fault.cause
@@ -171,13 +187,17 @@ class Model:
         if cause == "key":
             raise ModelRefused(f"{self.title} refused the key: {said}\n{self._endpoint.key_advice}")
         if cause == "quota":
-            raise ModelRefused(f"{self.title} has no quota left: {said}\nAdd credit, or use another model.")
-        if feature and (fault.lacks(feature) or (cause == "rejected" and feature not in self._accepted)):
+            whose = f"of the key in {self._spec.api_key_env}" if self._endpoint.key else "at that server"
+            raise ModelRefused(
+                f"{self.title} has no quota left: {said}\nAdd credit to the account {whose}, or use another model."
+            )
+        if self._refuses(fault, feature):
             raise ModeRefused(said)
         if cause == "model":
             raise ModelRefused(
                 f"{self.title} was not found: {said}\n"
                 "Check the model's name, and the server's URL, which usually ends in /v1."
+                + ("" if self._spec.api == "auto" else f" It may lack `api: {self._spec.api}`.")
             )
         if cause == "rejected":
             self._rejections += 1
@@ -185,20 +205,30 @@ class Model:
                 raise Stopped(f"the server rejected a request ({said})")
             raise ModelRefused(
                 f"{self.title} rejects its requests: {said}\n"
-                "Check that it is a chat model on an OpenAI-compatible server."
+                "Check that it is a chat model on an OpenAI-compatible server, "
+                "and any `api`, `reasoning_effort` or `extra_body`."
             )
 
     def _wait(self, fault: Fault, down_since: float, pause: float, cancel: threading.Event) -> None:
         left = down_since + self._spec.patience - time.monotonic()
-        if left <= fault.retry_after:
-            asked = f" It asks for a wait of {format_duration(fault.retry_after)}." if left > 0 else ""
+        wanted = fault.retry_after or 0
+        if left <= wanted:
+            asked = f" It asks for a wait of {format_duration(wanted)}." if left > 0 else ""
+            suspect = "the account's limits" if fault.status in (402, 429) else "the server and its URL"
             raise ModelUnavailable(
                 f"{self.title} is away for longer than `patience` ({format_duration(self._spec.patience)}): "
-                f"{self._describe(fault)}\nCheck the server and its URL, then run again to continue.{asked}"
+                f"{self._describe(fault)}\nCheck {suspect}, then run again to continue.{asked}"
             )
-        if cancel.wait(min(left, max(fault.retry_after, pause * random.uniform(0.75, 1)))):
+        if cancel.wait(min(left, max(wanted, pause * random.uniform(0.75, 1)))):
             raise Cancelled
 
     def _describe(self, fault: Fault) -> str:
         said = one_line(redact(fault.said, self.secrets), 300)
         return f"HTTP {fault.status}, {said}" if fault.status else said
+
+
+def _is_no_better(fault: Fault, tries: int) -> bool:
+    """Whether the other API's fault leaves the first one's refusal standing. A busy server is waited for."""
+    if fault.cause != "outage":
+        return fault.cause not in ("overflow", "quota")
+    return tries >= _TRIES_OF_THE_OTHER_API

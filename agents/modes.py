@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from trialforge.agents.completion import Answer, json_object
@@ -36,8 +37,8 @@ class ReplyMode:
             else:
                 self.take(answer)
 
-    def brief(self, tokens: int) -> str:
-        return self.draft.brief.render(tokens, self.draft.bench.checkout)
+    def brief(self, tokens: int) -> Sequence[str]:
+        return self.draft.brief.parts(tokens, self.draft.bench.checkout)
 
     def options(self) -> dict[str, Any]:
         return {}
@@ -79,9 +80,10 @@ class SchemaMode(ReplyMode):
         self.constants = {item.name: item for item in offered[:_MOST_CONSTANTS]}
         self._originals = {item.path: (draft.bench.checkout / item.path).read_bytes() for item in offered}
 
-    def brief(self, tokens: int) -> str:
+    def brief(self, tokens: int) -> Sequence[str]:
         question = self.draft.prompt("constants.md", constants=self.constants.values())
-        return f"{self.draft.brief.render(max(tokens - len(question) // 3, tokens // 2))}\n\n{question}"
+        *shared, own = self.draft.brief.parts(max(tokens - len(question) // 3, tokens // 2))
+        return [*shared, f"{own}\n\n{question}"]
 
     def options(self) -> dict[str, Any]:
         kinds = {type(item.value) for item in self.constants.values()}

@@ -14,12 +14,13 @@ from trialforge.errors import Cancelled, ModelRefused, ModelUnavailable, Trialfo
 from trialforge.evaluators.legality import may_edit
 from trialforge.events import RECIPE
 from trialforge.flows.campaign import Campaign
-from trialforge.team import DEFAULT_MODEL_TEAM, LlmSpec, SpecialistSpec, TunerSpec
+from trialforge.team import DEFAULT_MODEL_TEAM, LlmSpec, Price, SpecialistSpec, TunerSpec
 
 _PING = Path(__file__).parent / "templates" / "ping.txt"
 _PING_TOKENS = 16
 _PING_SECONDS = 120
 _PING_PATIENCE = 3
+_REQUEST_KEYS = {"model", "base_url", "api_key_env", "api", "reasoning_effort", "extra_body"}
 _NIGHT_SECONDS = 8 * 3600
 _SHORT_REQUEST = 1000, 200
 """Input and output tokens: a brief without source or lineage, and a one-line edit."""
@@ -34,7 +35,7 @@ def seats(campaign: Campaign, recipe: Mapping[str, bytes]) -> tuple[list[Seat], 
         TunerSpec(name="tuner", kind="tuner"),
     )
     found, failures = [], []
-    asked: dict[tuple[str | None, ...], tuple[bool, bool]] = {}
+    asked: dict[str, tuple[bool, bool]] = {}
     for spec in listed:
         plays = spec.name in campaign.team
         spec = campaign.team[spec.name].spec if plays else spec
@@ -43,7 +44,7 @@ def seats(campaign: Campaign, recipe: Mapping[str, bytes]) -> tuple[list[Seat], 
         if plays and isinstance(spec, TunerSpec):
             seat = seat.model_copy(update={"constants": _constants(campaign, spec)})
         if plays and isinstance(spec, LlmSpec):
-            if (server := (spec.model, spec.base_url, spec.api_key_env)) not in asked:
+            if (server := spec.model_dump_json(include=_REQUEST_KEYS)) not in asked:
                 silence, reports_cost = _ask(campaign, spec)
                 asked[server] = silence is None, reports_cost
                 failures += [silence] if silence else []
@@ -51,7 +52,7 @@ def seats(campaign: Campaign, recipe: Mapping[str, bytes]) -> tuple[list[Seat], 
             seat = seat.model_copy(
                 update={"model": spec.model, "answers": answers, "reports_cost": reports_cost}
             )
-            if needs_cost and answers and not (spec.price or reports_cost):
+            if needs_cost and answers and not (reports_cost or _price(spec)):
                 failures.append(
                     f"The budget has a `cost`, but {spec.model} reports none. Give specialist {spec.name} "
                     "`price: {input: 1.25, output: 10}`, in US dollars per million tokens."
@@ -59,7 +60,7 @@ def seats(campaign: Campaign, recipe: Mapping[str, bytes]) -> tuple[list[Seat], 
         found.append(seat)
     for adviser in adviser_specs(task.lessons, task.review):  # at night, one that fails only sits out
         silence, reports_cost = _ask(campaign, adviser)
-        if silence or (needs_cost and not (adviser.price or reports_cost)):
+        if silence or (needs_cost and not (reports_cost or _price(adviser))):
             failures.append(
                 silence
                 or f"The budget has a `cost`, but {adviser.model} reports none. Give {adviser.who} a `price`."
@@ -96,7 +97,14 @@ def _ask(campaign: Campaign, spec: LlmSpec) -> tuple[str | None, bool]:
         return f"{model.title} gave no answer to a one-line request: {stop}.", False
     except Cancelled:
         raise TrialforgeError("The check was stopped before it finished.") from None
-    return None, answer.usage is not None and answer.usage.cost is not None
+    return None, answer.usage is not None and answer.usage.bill is not None
+
+
+def _price(spec: LlmSpec) -> Price | None:
+    from trialforge.agents.cost import listed_price
+    from trialforge.agents.endpoint import find_endpoint
+
+    return spec.price or listed_price(spec.model or "", find_endpoint(spec).shown)
 
 
 def night(campaign: Campaign, smoke_seconds: float) -> Night:
@@ -135,9 +143,7 @@ def _cost_of_a_proposal(spec: SpecialistSpec) -> tuple[float, float] | None:
     """From one short request to all of its `max_tokens` at the higher price."""
     if isinstance(spec, TunerSpec):
         return 0, 0
-    if not isinstance(spec, LlmSpec) or spec.price is None:
+    if not isinstance(spec, LlmSpec) or (price := _price(spec)) is None:
         return None
-    most = spec.max_tokens * max(spec.price.input, spec.price.output) / 1e6
-    return min(
-        most, (_SHORT_REQUEST[0] * spec.price.input + _SHORT_REQUEST[1] * spec.price.output) / 1e6
-    ), most
+    most = spec.max_tokens * max(price.input, price.output) / 1e6
+    return min(most, (_SHORT_REQUEST[0] * price.input + _SHORT_REQUEST[1] * price.output) / 1e6), most

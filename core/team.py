@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, JsonValue, field_validator, model_validator
 
 from trialforge.fields import Duration, Name, OneOrMore, Section, Text, VariableName, lower_case
 
@@ -19,6 +19,8 @@ class Price(Section):
 
     input: float = Field(ge=0)
     output: float = Field(ge=0)
+    cached_input: float | None = Field(default=None, ge=0)
+    """For input that the server had cached. Default: as `input`."""
 
 
 class ModelSpec(Section):
@@ -30,18 +32,31 @@ class ModelSpec(Section):
     """Default: `OPENAI_BASE_URL`."""
     api_key_env: VariableName = "OPENAI_API_KEY"
     """The variable that holds its key."""
+    api: Annotated[Literal["auto", "responses", "chat"], BeforeValidator(lower_case)] = "auto"
+    """The Responses API or chat completions. `auto` finds the one that works with tools."""
+    reasoning_effort: Annotated[Text, BeforeValidator(lower_case)] | None = None
+    """Such as `low` or `high`. Default: the server's."""
+    extra_body: dict[str, JsonValue] = {}
+    """More fields for every request."""
     price: Price | None = None
-    """Needed under a cost budget, unless the server reports each call's cost."""
+    """Default: the cost that the server reports, else the price list's."""
     temperature: float | None = Field(default=None, ge=0, le=2)
     """Default: the server's."""
     reply_tokens: int = Field(default=16_000, ge=16)
-    """Output tokens for one request."""
+    """Output tokens for one request. Doubled whenever reasoning uses them up."""
     brief_tokens: int = Field(default=24_000, ge=500)
     """The size of its brief, the recipe's source included."""
     timeout: Duration = 900
     """Time for one proposal."""
     patience: Duration = 900
     """How long an outage may last before the run ends."""
+
+    @field_validator("extra_body")
+    @classmethod
+    def _leaves_the_conversation_alone(cls, fields: dict[str, JsonValue]) -> dict[str, JsonValue]:
+        if taken := sorted(fields.keys() & {"model", "messages", "input", "tools", "stream"}):
+            raise ValueError(f"trialforge sets `{taken[0]}` itself; take it out")
+        return fields
 
 
 class LlmSpec(ModelSpec, _Specialist):
@@ -122,7 +137,9 @@ class CommandSpec(_Specialist):
         if (self.command is None) == (self.agent is None):
             raise ValueError("give either `command` or `agent` (codex, claude or opencode)")
         if self.command and (self.model or self.args or self.price):
-            raise ValueError("`model`, `args` and `price` go with `agent`; a `command` holds its own arguments")
+            raise ValueError(
+                "`model`, `args` and `price` go with `agent`; a `command` holds its own arguments"
+            )
         return self
 
 

@@ -149,10 +149,10 @@ def test_each_kind_of_failure_is_repaired_with_what_was_seen(lab):
 
 
 def test_after_three_repairs_a_failing_edit_is_left_for_the_harness(lab):
-    with ScriptedModel(lambda _: f"Why.\ntrain.py\n```\nCRASH = {len(lab.calls)}\n```") as model:
+    with ScriptedModel(lambda _: f"Why.\ntrain.py\n```\n{SOURCE}CRASH = {len(lab.calls)}\n```") as model:
         proposal = lab.propose(specialist(model, mode="reply"))
     assert len(model.requests) == 4
-    assert (proposal.gave_up, lab.train.read_text()) == (None, "CRASH = 3\n")
+    assert (proposal.gave_up, lab.train.read_text()) == (None, f"{SOURCE}CRASH = 3\n")
 
 
 def test_after_three_repairs_with_no_edit_it_gives_up(lab):
@@ -220,12 +220,15 @@ def test_a_refused_mode_gives_way_to_reply_for_good(lab, mode, refusal):
 
 @pytest.mark.parametrize(
     ("on_schema", "modes"),
-    [(choice("LR", 0.2), ["schema", "schema"]), (error(400, "no grammar"), ["schema", "tools", "tools"])],
+    [
+        (choice("LR", 0.2), ["schema", "tools", "schema", "schema", "tools"]),
+        (error(400, "no grammar"), ["schema", *["tools"] * 5]),
+    ],
 )
-def test_two_barren_proposals_move_on_to_schema_if_the_server_takes_it(lab, on_schema, modes):
+def test_two_barren_proposals_earn_a_spell_in_schema_mode_and_then_the_tools_come_back(lab, on_schema, modes):
     with ScriptedModel(lambda request: on_schema if request.mode == "schema" else "Hello!") as model:
         ada = specialist(model, max_turns=1)
-        for _ in range(4):
+        for _ in range(7):
             lab.propose(ada)
     assert [request.mode for request in model.requests] == ["tools", "tools", *modes]
 

@@ -109,6 +109,69 @@ def test_what_no_retry_mends_stops_at_once(lab, monkeypatch, fault, cure):
     assert KEY not in str(refusal.value)
 
 
+@pytest.mark.parametrize(
+    "fault",
+    [
+        error(429, "Too many tokens, please wait before trying again."),
+        error(
+            429, "Tool calls are not allowed at this rate; insufficient quota", headers={"Retry-After": "0"}
+        ),
+        error(402, "Insufficient credits", headers={"Retry-After": "0.01"}),
+        error(402, "Insufficient credits", metadata={"reason": "in_flight_budget_exhausted"}),
+        error(503, "The tool service is unavailable for this context length"),
+    ],
+)
+def test_a_passing_fault_is_waited_out_whatever_its_words(lab, fault):
+    with ScriptedModel([fault, fault, GOOD]) as model:
+        assert not lab.propose(specialist(model)).gave_up
+    assert [request.body for request in model.requests] == [model.requests[0].body] * 3
+
+
+def test_an_empty_account_stops_at_once_and_is_named(lab, monkeypatch):
+    monkeypatch.setenv("MY_LLM", KEY)
+    empty = error(429, "Try later.", type="insufficient_quota", code="credit_balance_exhausted")
+    with ScriptedModel([empty]) as model, pytest.raises(ModelRefused, match="account of the key in MY_LLM"):
+        lab.propose(specialist(model, api_key_env="MY_LLM"))
+    assert len(model.requests) == 1
+
+
+@pytest.mark.parametrize(("api", "name"), [("chat", "max_tokens"), ("responses", "max_output_tokens")])
+def test_a_limit_that_reasoning_uses_up_is_raised_for_good(lab, api, name):
+    def script(request):
+        return GOOD if request.body[name] > 40_000 else says("", finish_reason="length")
+
+    with ScriptedModel(script, responses=api == "responses") as model:
+        ada = specialist(model, api=api)
+        assert not lab.propose(ada).gave_up and not lab.propose(ada).gave_up
+    assert [request.body[name] for request in model.requests] == [16_000, 32_000, 64_000, 64_000]
+    assert len({request.prompt for request in model.requests}) == 1 and len(lab.calls) == 4
+
+
+def test_a_limit_is_not_raised_again_past_what_the_server_takes(lab):
+    def script(request):
+        too_much = error(400, "max_tokens is too large")
+        return too_much if request.body["max_tokens"] > 16_000 else says("", finish_reason="length")
+
+    with ScriptedModel(script) as model:
+        assert "cut off" in lab.propose(specialist(model)).gave_up
+    assert [request.body["max_tokens"] for request in model.requests].count(32_000) == 1
+
+
+@pytest.mark.parametrize(("given", "requests"), [({"reasoning_content": ""}, 3), ({}, 4)])
+def test_an_empty_reasoning_content_is_sent_back(lab, given, requests):
+    listing = [{"id": "a", "function": {"name": "list"}}]
+
+    def script(request):
+        turns = [message for message in request.body["messages"] if message["role"] == "assistant"]
+        if any("reasoning_content" not in turn for turn in turns):
+            return error(400, "The `reasoning_content` in the thinking mode must be passed back to the API.")
+        return [says(None, tool_calls=listing, **given), says("Hm.", **given), GOOD][len(turns)]
+
+    with ScriptedModel(script) as model:
+        assert not lab.propose(specialist(model)).gave_up
+    assert len(model.requests) == requests
+
+
 def test_one_rejected_request_costs_its_trial_and_three_running_stop_the_run(lab):
     with ScriptedModel([GOOD, error(400, "Flagged by the content policy")]) as model:
         ada = specialist(model)
@@ -214,6 +277,46 @@ def test_a_call_is_recorded_with_its_cost(lab, price, reported, cost):
     (call,) = lab.calls
     assert (call.model, call.input_tokens, call.output_tokens, call.cost_usd) == ("m", 100, 20, cost)
     assert call.reply == GOOD and "[user]\nBrief of" in call.prompt
+
+
+PRICE = {"input": 2, "output": 10}
+CACHED = {"prompt_tokens_details": {"cached_tokens": 80}}
+
+
+@pytest.mark.parametrize(
+    ("price", "usage", "written", "cost"),
+    [
+        (PRICE, {"total_tokens": 150, "completion_tokens_details": {"reasoning_tokens": 30}}, 50, 0.0007),
+        (PRICE, {"total_tokens": 120, "completion_tokens_details": {"reasoning_tokens": 15}}, 20, 0.0004),
+        (PRICE | {"cached_input": 1}, CACHED, 20, 0.00032),
+        (None, {"cost": 0, "cost_details": {"upstream_inference_cost": 0.5}}, 20, 0.5),
+        (None, {"cost": 0.1, "is_byok": True, "cost_details": {"upstream_inference_cost": 2}}, 20, 2.1),
+        (None, {"cost": 0.5, "is_byok": False, "cost_details": {"upstream_inference_cost": 0.5}}, 20, 0.5),
+    ],
+)
+def test_the_real_bill_is_recorded(lab, price, usage, written, cost):
+    with ScriptedModel([says(GOOD, usage=USAGE | usage)]) as model:
+        lab.propose(specialist(model, price=price))
+    assert (lab.calls[0].output_tokens, lab.calls[0].cost_usd) == (written, pytest.approx(cost))
+
+
+def test_a_listed_model_needs_no_price_and_cached_input_costs_less(lab):
+    with ScriptedModel([GOOD, says(GOOD, usage=USAGE | CACHED)], responses=True) as model:
+        ada = specialist(model, needs_cost=True, model="claude-sonnet-4-5")
+        lab.propose(ada), lab.propose(ada)
+    # $3 in, $0.30 cached and $15 out, for a million tokens
+    assert [call.cost_usd for call in lab.calls] == pytest.approx([0.0006, 0.000384])
+
+
+def test_claude_is_told_where_the_shared_parts_of_the_brief_end(lab):
+    script = [calls(("list", {})), GOOD, error(400, "cache_control is not allowed"), GOOD]
+    with ScriptedModel(script) as server:
+        ada = specialist(server, model="anthropic/claude-sonnet-4.5")
+        lab.propose(ada), lab.propose(ada), lab.propose(specialist(server))
+    shared, source, own = server.requests[0].body["messages"][1]["content"]
+    assert ["cache_control" in part for part in (shared, source, own)] == [True, True, False]
+    assert shared["text"] == "Brief of 24000 tokens.\n"
+    assert [str(request.body).count("cache_control") for request in server.requests] == [2, 3, 2, 0, 0]
 
 
 def test_an_unknown_cost_is_never_free(lab):

@@ -13,7 +13,7 @@ SOURCE = "LR = 0.1\nSTEPS = 100\n\n\ndef train():\n    return LR * STEPS\n"
 GOOD = edit("train.py", "LR = 0.1", "LR = 0.2", "A higher rate converges sooner.")
 
 
-def specialist(model, *, needs_cost=False, **options):
+def specialist(model, /, *, needs_cost=False, **options):
     spec = LlmSpec(**{"name": "ada", "kind": "llm", "model": "m", "base_url": model.url, **options})
     return LlmSpecialist(spec, needs_cost=needs_cost)
 
@@ -33,7 +33,7 @@ class Lab:
 
     def propose(self, specialist):
         self.train.write_text(SOURCE)
-        brief = SimpleNamespace(task=SimpleNamespace(prompts=self.prompts), render=self._render)
+        brief = SimpleNamespace(task=SimpleNamespace(prompts=self.prompts), parts=self._parts)
         bench = Workbench(
             save=lambda proposal: None,
             checkout=self.checkout,
@@ -48,8 +48,9 @@ class Lab:
         )
         return specialist.propose(brief, bench)
 
-    def _render(self, tokens, source=None):
-        return f"Brief of {tokens} tokens.\n{self.train.read_text() if source else ''}".ljust(3 * tokens, ".")
+    def _parts(self, tokens, source=None):
+        shared, code = f"Brief of {tokens} tokens.\n", self.train.read_text() if source else ""
+        return shared, code, "." * (3 * tokens - len(shared + code))
 
     def _check(self):
         try:

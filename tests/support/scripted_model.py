@@ -4,7 +4,8 @@
         ...  # model.url is the base URL; model.requests holds what was asked
 
 The script is a list of replies, whose last one repeats, or a function from a `Request` to a reply.
-A reply is the assistant's text, or a `Response`.
+A reply is the assistant's text, or a `Response`. With `responses=True` it is a server like OpenAI's: it
+refuses tools on chat completions, and gives the same replies through the Responses API.
 """
 
 import json
@@ -12,6 +13,8 @@ import threading
 from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.support import scripted_responses
 
 USAGE = {"prompt_tokens": 100, "completion_tokens": 20}
 
@@ -21,18 +24,28 @@ class Request:
     body: dict
     headers: dict
     """By lower-case name."""
+    api: str = "chat"
+
+    @property
+    def texts(self):
+        items = self.body["input" if self.api == "responses" else "messages"]
+        contents = [item.get("content") or item.get("output") or "" for item in items]
+        return [
+            each if isinstance(each, str) else "".join(part["text"] for part in each) for each in contents
+        ]
 
     @property
     def prompt(self):
-        return "\n".join(message.get("content") or "" for message in self.body["messages"])
+        return "\n".join(self.texts)
 
     @property
     def last(self):
-        return self.body["messages"][-1]["content"]
+        return self.texts[-1]
 
     @property
     def mode(self):
-        return "tools" if "tools" in self.body else "schema" if "response_format" in self.body else "reply"
+        has_schema = "response_format" in self.body or "text" in self.body
+        return "tools" if "tools" in self.body else "schema" if has_schema else "reply"
 
 
 @dataclass
@@ -66,8 +79,13 @@ def calls(*tools, finish_reason="tool_calls"):
     return says(None, finish_reason=finish_reason, tool_calls=tool_calls)
 
 
-def error(status, message, *, code=None, headers=None):
-    return Response({"error": {"message": message, "code": code}}, status, headers or {})
+def error(status, message, *, code=None, headers=None, **fields):
+    return Response({"error": {"message": message, "code": code, **fields}}, status, headers or {})
+
+
+def events(*sent, delay=0):
+    body = "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in sent)
+    return Response(body, headers={"Content-Type": "text/event-stream"}, delay=delay)
 
 
 def edit(path, old, new, hypothesis="A change."):
@@ -76,8 +94,11 @@ def edit(path, old, new, hypothesis="A change."):
 
 
 class ScriptedModel:
-    def __init__(self, script):
+    def __init__(self, script, *, responses=False):
         self.requests = []
+        self.refused = []
+        """Why each request that the script never saw was turned away."""
+        self._responses = responses
         self._script = script
         self._lock = threading.Lock()
         self._closing = threading.Event()
@@ -94,13 +115,31 @@ class ScriptedModel:
         self._server.shutdown()
         self._server.server_close()
 
+    def _refusal(self, request):
+        if request.api == "responses" and not self._responses:
+            return error(404, "Not Found")
+        if request.api == "responses" and (fault := scripted_responses.fault_in(request.body)):
+            return error(400, fault)
+        if request.api == "chat" and self._responses and request.mode == "tools":
+            return error(400, scripted_responses.NO_TOOLS, param="reasoning_effort")
+        return None
+
     def _respond(self, request):
+        if refusal := self._refusal(request):
+            self.refused.append(refusal.body["error"]["message"])
+            return refusal
         with self._lock:
             number = len(self.requests)
             self.requests.append(request)
         script = self._script
         reply = script(request) if callable(script) else script[min(number, len(script) - 1)]
         response = says(reply) if isinstance(reply, str) else reply
+        if request.api == "responses" and isinstance(response.body, dict) and response.body.get("choices"):
+            answer = scripted_responses.as_response(response.body, number)
+            if request.body.get("stream"):
+                response = events(*scripted_responses.as_events(answer), delay=response.delay)
+            else:
+                response = Response(answer, delay=response.delay)
         return HANG_UP if self._closing.wait(response.delay) else response
 
 
@@ -108,16 +147,17 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         headers = {name.lower(): value for name, value in self.headers.items()}
-        response = self.server.respond(Request(body, headers))
+        api = "responses" if self.path.endswith("/responses") else "chat"
+        response = self.server.respond(Request(body, headers, api))
         if response is HANG_UP:
             return
         is_text = isinstance(response.body, str)
         content = (response.body if is_text else json.dumps(response.body)).encode()
         with suppress(ConnectionError):  # the client may have stopped waiting
             self.send_response(response.status)
-            self.send_header("Content-Type", "text/html" if is_text else "application/json")
-            self.send_header("Content-Length", str(len(content)))
-            for name, value in response.headers.items():
+            kind = "text/html" if is_text else "application/json"
+            usual = {"Content-Type": kind, "Content-Length": str(len(content))}
+            for name, value in (usual | response.headers).items():
                 self.send_header(name, value)
             self.end_headers()
             self.wfile.write(content)
