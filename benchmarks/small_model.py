@@ -1,7 +1,7 @@
 """A real model runs the loop: SmolLM2 under llama.cpp proposes every trial of a golf campaign.
 
     pip install -e '.[small-model]'     # and put llama.cpp's llama-server on PATH
-    python benchmarks/small_model.py [--size 135M] [--trials 20] [--folder DIR]
+    python benchmarks/small_model.py [--size 135M] [--trials 20] [--api responses] [--mode tools] [--folder DIR]
 
 It prints the share of usable proposals and the certificate. Other options go to `trialforge run`.
 """
@@ -24,6 +24,8 @@ import gguf
 import numpy as np
 import yaml
 from huggingface_hub import snapshot_download
+
+from trialforge.agents.constants import find_constants
 
 GOLF = Path(__file__).parents[1] / "tasks" / "golf"
 TRIALFORGE = str(Path(sys.executable).with_name("trialforge"))
@@ -141,12 +143,27 @@ def is_ready(url: str) -> bool:
     return False
 
 
-def write_task(folder: Path, model: str, url: str) -> Path:
+def chat_schema(recipe: Path) -> dict[str, object]:
+    """llama.cpp ignores the Responses API's `text.format`, but obeys chat's `response_format` there."""
+    constants = find_constants(recipe, lambda path: path.endswith(".py"))
+    properties = {
+        "hypothesis": {"type": "string", "maxLength": 200},
+        "name": {"enum": [item.name for item in constants if type(item.value) in (int, float)]},
+        "value": {"type": "number"},
+    }
+    schema = {"type": "object", "properties": properties, "required": list(properties)}
+    return {"type": "json_schema", "json_schema": {"schema": schema | {"additionalProperties": False}}}
+
+
+def write_task(folder: Path, model: str, url: str, api: str, mode: str) -> Path:
     shutil.copytree(GOLF, folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns("__pycache__"))
     task = yaml.safe_load((GOLF / "task.yaml").read_bytes())
     task.pop("knowledge", None)  # it would crowd the trials out of so short a brief
-    specialist = {"name": "small", "kind": "llm", "model": model, "base_url": url, "mode": "schema"}
-    task["specialists"] = [specialist | {"brief_tokens": 1000, "reply_tokens": 200}]
+    specialist = {"name": "small", "kind": "llm", "model": model, "base_url": url, "api": api, "mode": mode}
+    specialist |= {"brief_tokens": 1000, "reply_tokens": 200}
+    if (api, mode) == ("responses", "schema"):
+        specialist["extra_body"] = {"response_format": chat_schema(folder / "recipe")}
+    task["specialists"] = [specialist]
     (folder / "task.yaml").write_text(yaml.safe_dump(task, sort_keys=False))
     return folder
 
@@ -155,6 +172,8 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--size", choices=["360M", "135M"], default="360M")
     parser.add_argument("--trials", type=int, default=20)
+    parser.add_argument("--api", choices=["auto", "responses", "chat"], default="auto")
+    parser.add_argument("--mode", choices=["schema", "reply", "tools"], default="schema")
     parser.add_argument("--threads", type=int, default=max(1, (os.cpu_count() or 1) - 1), help="the model's")
     parser.add_argument("--folder", type=Path, default=Path(tempfile.gettempdir(), "trialforge-small-model"))
     options, passed_on = parser.parse_known_args()
@@ -165,7 +184,7 @@ def main() -> int:
     campaign = f"small-{options.size}-{time.strftime('%m%d-%H%M%S')}"
     options.folder.mkdir(parents=True, exist_ok=True)
     with serving(fetch(name, options.folder), options.threads) as url:
-        task = write_task(options.folder / "golf", name, url)
+        task = write_task(options.folder / "golf", name, url, options.api, options.mode)
         run = ["run", str(task), "--campaign", campaign, "--trials", str(options.trials), "--slots", "1"]
         status = subprocess.call([TRIALFORGE, *run, *passed_on])
     for query in RESULTS:
