@@ -34,7 +34,7 @@ RESULTS = (
     """select count(*) as proposals, count(score) as scored, count(*) filter (status = 'keep') as kept,
         round(avg((coalesce(failure_label, '') not in
             ('no_edit', 'duplicate', 'illegal_edit', 'preflight_crash'))::int), 2) as usable_share
-    from trials where campaign = '{campaign}' and kind = 'proposal'""",
+    from trials where campaign = '{campaign}' and kind = 'proposal' and status != 'pending'""",
     """select coalesce(failure_label, status) as outcome, count(*) as trials
     from trials where campaign = '{campaign}' and kind = 'proposal' group by all order by 2 desc""",
     """select count(*) as requests, sum(input_tokens) as input_tokens, sum(output_tokens) as output_tokens
