@@ -3,6 +3,7 @@
 import json
 import re
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from openai.types.shared import chat_model
@@ -11,6 +12,8 @@ from pydantic import ValidationError
 from tests.support.llm_bench import GOOD, Lab, specialist
 from tests.support.scripted_model import Response, ScriptedModel, calls, error, events
 from tests.support.scripted_responses import NO_TOOLS, fault_in
+from trialforge.advisers import Reviewing
+from trialforge.agents.adviser import Adviser
 from trialforge.errors import ModelRefused
 from trialforge.team import LlmSpec
 
@@ -114,3 +117,12 @@ def test_the_docs_name_one_openai_model_once_and_it_is_not_deprecated():
     ]
     current, deprecated = Path(chat_model.__file__).read_text().split("Deprecated values:")
     assert page == "README.md" and f'"{name}"' in current and f'"{name}"' not in deprecated
+
+
+def test_an_adviser_asks_over_responses(lab):
+    account = SimpleNamespace(cancel=lab.cancel, may_spend=lambda: True, record_call=lab.calls.append)
+    with ScriptedModel(["Hm.", '{"objection": "none"}'], responses=True) as model:
+        section = Reviewing(model="m", base_url=model.url, api="responses", reasoning_effort="low")
+        adviser = Adviser(section, SimpleNamespace(prompts=None), needs_cost=False)
+        assert adviser.ask(lambda _: "A draft.", dict, account) == {"objection": "none"}
+    assert [request.body["reasoning"] for request in model.requests] == [{"effort": "low"}] * 2
