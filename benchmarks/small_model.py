@@ -155,10 +155,12 @@ def chat_schema(recipe: Path) -> dict[str, object]:
     return {"type": "json_schema", "json_schema": {"schema": schema | {"additionalProperties": False}}}
 
 
-def write_task(folder: Path, model: str, url: str, api: str, mode: str) -> Path:
+def write_task(folder: Path, model: str, url: str, api: str, mode: str, timeout: str | None) -> Path:
     shutil.copytree(GOLF, folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns("__pycache__"))
     task = yaml.safe_load((GOLF / "task.yaml").read_bytes())
     task.pop("knowledge", None)  # it would crowd the trials out of so short a brief
+    if timeout:
+        task["stages"]["run"]["timeout"] = task["stages"]["predict"]["timeout"] = timeout
     specialist = {"name": "small", "kind": "llm", "model": model, "base_url": url, "api": api, "mode": mode}
     specialist |= {"brief_tokens": 1000, "reply_tokens": 200}
     if (api, mode) == ("responses", "schema"):
@@ -174,6 +176,7 @@ def main() -> int:
     parser.add_argument("--trials", type=int, default=20)
     parser.add_argument("--api", choices=["auto", "responses", "chat"], default="auto")
     parser.add_argument("--mode", choices=["schema", "reply", "tools"], default="schema")
+    parser.add_argument("--timeout", help="golf's limit for run and for predict, on a busy machine: 60s")
     parser.add_argument("--threads", type=int, default=max(1, (os.cpu_count() or 1) - 1), help="the model's")
     parser.add_argument("--folder", type=Path, default=Path(tempfile.gettempdir(), "trialforge-small-model"))
     options, passed_on = parser.parse_known_args()
@@ -184,7 +187,7 @@ def main() -> int:
     campaign = f"small-{options.size}-{time.strftime('%m%d-%H%M%S')}"
     options.folder.mkdir(parents=True, exist_ok=True)
     with serving(fetch(name, options.folder), options.threads) as url:
-        task = write_task(options.folder / "golf", name, url, options.api, options.mode)
+        task = write_task(options.folder / "golf", name, url, options.api, options.mode, options.timeout)
         run = ["run", str(task), "--campaign", campaign, "--trials", str(options.trials), "--slots", "1"]
         status = subprocess.call([TRIALFORGE, *run, *passed_on])
     for query in RESULTS:
