@@ -1,14 +1,17 @@
 """The `command` specialist: any program that reads a brief and edits a checkout."""
 
+import logging
 import os
-import re
 import subprocess
+import time
 from pathlib import Path
 
+from trialforge.agents.agent_output import AgentOutput
 from trialforge.agents.brief import Brief
+from trialforge.agents.command_program import AgentProgram, PlainProgram
 from trialforge.agents.protocol import Workbench
 from trialforge.agents.templates import render
-from trialforge.errors import HarnessFault
+from trialforge.errors import Cancelled, HarnessFault, ModelUnavailable
 from trialforge.records import Proposal
 from trialforge.sandbox.bubblewrap import bubblewrap_problem
 from trialforge.sandbox.folders import remove
@@ -17,15 +20,14 @@ from trialforge.sandbox.protocol import Outcome
 from trialforge.sandbox.shell import Shell, Walls
 from trialforge.task import Task
 from trialforge.team import CommandSpec
-from trialforge.text import printable, redact, secrets_in_environment, tail
+from trialforge.text import one_line
 from trialforge.units import format_duration
 
 ROUNDS = 3
-_KEPT_CHARACTERS = 2000
-_HARMLESS = re.compile(
-    r"PATH|HOME|USER|LOGNAME|SHELL|TERM|TZ|TMPDIR|LANG|LANGUAGE|LC_[A-Z]+|XDG_(CONFIG|CACHE|DATA|STATE)_HOME"
-    r"|(?i:(HTTPS?|ALL|NO)_PROXY)|SSL_CERT_(FILE|DIR)|(REQUESTS|CURL)_CA_BUNDLE|NODE_EXTRA_CA_CERTS"
-)
+FIRST_WAIT = 5.0
+_LONGEST_WAIT = 120
+
+log = logging.getLogger(__name__)
 
 
 def confinement_gap() -> str | None:
@@ -44,9 +46,10 @@ def confinement_gap() -> str | None:
 
 
 class CommandSpecialist:
-    def __init__(self, spec: CommandSpec, hidden: tuple[Path, ...]) -> None:
+    def __init__(self, spec: CommandSpec, hidden: tuple[Path, ...], *, needs_cost: bool = False) -> None:
         self._spec, self._hidden = spec, hidden
         self._confined = bubblewrap_problem() is None
+        self._program = AgentProgram(spec, needs_cost=needs_cost) if spec.agent else PlainProgram(spec)
         self._shell = Shell()
 
     def propose(self, brief: Brief, bench: Workbench) -> Proposal:
@@ -57,17 +60,20 @@ class CommandSpecialist:
             remove(bench.checkout / ".git")
 
     def _edit_and_repair(self, brief: Brief, bench: Workbench) -> Proposal:
-        stdin = briefing = brief.render(self._spec.brief_tokens)
-        hypothesis, seconds_left = "(the command printed no hypothesis)", self._spec.timeout
+        briefing = brief.render(self._spec.brief_tokens)
+        if self._spec.agent:
+            briefing += f"\n\n{render('command_agent.md.jinja', brief.task.prompts)}\n"
+        stdin, seconds_left = briefing, self._spec.timeout
+        hypothesis = "(the command printed no hypothesis)"
         for rounds_left in reversed(range(ROUNDS)):
-            outcome = self._run(stdin, seconds_left, brief, bench)
+            outcome, output = self._run_through_outages(stdin, seconds_left, brief, bench)
             seconds_left -= outcome.seconds
-            hypothesis = self._end_of(outcome.stdout) or hypothesis
-            if not outcome.succeeded:
-                return Proposal(hypothesis=hypothesis, gave_up=self._why(outcome))
+            hypothesis = output.message or hypothesis
+            if output.fault or not outcome.succeeded:
+                return Proposal(hypothesis=hypothesis, gave_up=self._why(outcome, output))
             bench.save(Proposal(hypothesis=hypothesis))
             failure = bench.smoke() if rounds_left else None
-            if failure is None or failure.label in ("no_edit", "harness_abort"):
+            if failure is None or failure.label in ("no_edit", "harness_abort") or not self._may_run(bench):
                 break
             repair = render(
                 "command_repair.jinja", brief.task.prompts, failure=failure, hypothesis=hypothesis
@@ -75,31 +81,54 @@ class CommandSpecialist:
             stdin = f"{briefing}\n\n{repair}\n"
         return Proposal(hypothesis=hypothesis)
 
+    def _may_run(self, bench: Workbench) -> bool:
+        """Only a ready-made agent's cost is known, and so bounded."""
+        return not self._spec.agent or bench.may_spend()
+
+    def _run_through_outages(
+        self, stdin: str, seconds: float, brief: Brief, bench: Workbench
+    ) -> tuple[Outcome, AgentOutput]:
+        prompt, pause, down_since = stdin, FIRST_WAIT, None
+        while True:
+            outcome = self._run(prompt, seconds, brief, bench)
+            output = self._program.read(outcome, prompt, bench)
+            if not output.fault or output.fault.cause != "outage" or not self._may_run(bench):
+                return outcome, output
+            who, said = f"Specialist {self._spec.name}", one_line(output.fault.said, 300)
+            if down_since is None:
+                # One that ran into its timeout has spent that time on retries of its own.
+                down_since = time.monotonic() - (outcome.seconds if outcome.ending == "timeout" else 0)
+                log.warning("%s is out of quota or cannot reach its model (%s); waiting for it", who, said)
+            if (left := down_since + self._spec.patience - time.monotonic()) <= 0:
+                raise ModelUnavailable(
+                    f"{who} is away for longer than `patience` ({format_duration(self._spec.patience)}): "
+                    f"{said}\nRun again to continue, or raise `patience` to outlast its quota's window."
+                )
+            if bench.cancel.wait(min(left, pause)):
+                raise Cancelled
+            pause = min(2 * pause, _LONGEST_WAIT)
+            prompt = f"{stdin}\n\n{render('command_resume.md.jinja', brief.task.prompts)}\n"
+
     def _run(self, stdin: str, seconds: float, brief: Brief, bench: Workbench) -> Outcome:
-        named = self._spec.env
-        env = {
-            name: value for name, value in os.environ.items() if name in named or _HARMLESS.fullmatch(name)
-        }
+        program = self._program
+        walls = Walls(self._hidden, _measured_with(brief.task), program.writable())
         return self._shell.run(
-            self._spec.command,
+            program.command_line(confined=self._confined),
             bench.checkout,
             stdin=stdin,
-            env=env | {"TRIAL_ID": str(brief.trial)},
+            env=program.environment() | {"TRIAL_ID": str(brief.trial)},
             seconds=seconds,
-            walls=Walls(self._hidden, _measured_with(brief.task)) if self._confined else None,
+            walls=walls if self._confined else None,
             cancel=bench.cancel,
         )
 
-    def _end_of(self, stream: str) -> str:
-        clean = redact(stream, secrets_in_environment(self._spec.env)).strip()
-        return tail(printable(clean), _KEPT_CHARACTERS)
-
-    def _why(self, outcome: Outcome) -> str:
+    def _why(self, outcome: Outcome, output: AgentOutput) -> str:
         if outcome.ending == "timeout":
             cause = f"The command ran past its timeout of {format_duration(self._spec.timeout)}."
         else:
             cause = f"The command exited with status {outcome.exit_code}."
-        return f"{cause}\n{self._end_of(outcome.stderr)}".strip()
+        said = output.fault.said if output.fault else self._program.end_of(outcome.stderr)
+        return f"{cause}\n{said}".strip()
 
 
 def _measured_with(task: Task) -> tuple[Path, ...]:

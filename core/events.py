@@ -33,6 +33,7 @@ End = Literal[
     "plateau",
     "stopped",
     "no_specialists",
+    "no_proposals",
     "model_unavailable",
     "model_refused",
     "bad_input",
@@ -45,6 +46,7 @@ End = Literal[
 BAD_INPUT_ENDS: tuple[End, ...] = ("model_refused", "bad_input")
 FAILED_ENDS: tuple[End, ...] = (
     *BAD_INPUT_ENDS,
+    "no_proposals",
     "model_unavailable",
     "baseline_failed",
     "task_fault",

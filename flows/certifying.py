@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 def certify_if_due(campaign: Campaign, launch: Launch) -> None:
     state = campaign.state
     end = campaign.ending.end if campaign.ending else None
-    broken = campaign.halted or (end in FAILED_ENDS and end != "model_unavailable")
+    broken = campaign.halted or (end in FAILED_ENDS and end not in ("model_unavailable", "no_proposals"))
     if broken or not campaign.certifies or len(state.chain) < 2 or state.certificate:
         return
     if (cut := certify_head(campaign, launch)) and not campaign.halted:

@@ -1,7 +1,7 @@
 """What the loop does about faults that are no candidate's."""
 
 import logging
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 
 from trialforge import events
 from trialforge.agenda import fresh_seed
@@ -10,8 +10,9 @@ from trialforge.errors import BadInput, HarnessFault, ModelRefused, ModelUnavail
 from trialforge.flows.campaign import Campaign
 from trialforge.flows.evaluate import Order, evaluation_step
 from trialforge.flows.workers import Started, Workers
-from trialforge.records import Failure
+from trialforge.records import Failure, Trial
 from trialforge.state import State
+from trialforge.text import one_line
 
 log = logging.getLogger(__name__)
 IN_A_ROW = 3
@@ -55,6 +56,19 @@ def breaker(state: State) -> Ending | None:
         )
         return Ending("task_fault", reason)
     return None
+
+
+def unless_nothing_proposed(ending: Ending, trials: Sequence[Trial]) -> Ending:
+    """A run whose specialists were asked and never made an edit has failed, whichever bound ended it."""
+    answered = [trial for trial in trials if trial.kind == "proposal" and trial.specialist and trial.proposal]
+    empty = [trial.failure for trial in answered if trial.failure and trial.failure.label == "no_edit"]
+    if not empty or len(empty) < len(answered) or ending.end in (*events.FAILED_ENDS, "stopped"):
+        return ending
+    return Ending(
+        "no_proposals",
+        f"No specialist made an edit in this run. Trial {answered[-1].number}, by {answered[-1].specialist}: "
+        f"{one_line(empty[-1].feedback, 500)}",
+    )
 
 
 def check_scorer(campaign: Campaign, workers: Workers) -> None:

@@ -8,7 +8,7 @@ from trialforge.flows.baseline import measure_baseline
 from trialforge.flows.campaign import Campaign
 from trialforge.flows.certifying import certify_if_due
 from trialforge.flows.contest import next_move
-from trialforge.flows.faults import absorb, breaker, check_scorer
+from trialforge.flows.faults import absorb, breaker, check_scorer, unless_nothing_proposed
 from trialforge.flows.inbox import take_requests
 from trialforge.flows.merge_queue import advance_merge_queue
 from trialforge.flows.pacing import has_room, wants_proposal
@@ -20,7 +20,9 @@ log = logging.getLogger(__name__)
 
 def conduct(campaign: Campaign, launch: Launch) -> Ending:
     """A whole run: the baseline, the search and the certificate."""
-    campaign.ending = measure_baseline(campaign, launch) or search(campaign, launch)
+    first = min(campaign.state.pending, default=len(campaign.state.trials))
+    ending = measure_baseline(campaign, launch) or search(campaign, launch)
+    campaign.ending = unless_nothing_proposed(ending, campaign.state.trials[first:])
     certify_if_due(campaign, launch)
     return campaign.halted or campaign.ending
 

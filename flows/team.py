@@ -62,7 +62,7 @@ def form_team(
         elif isinstance(spec, CommandSpec):
             from trialforge.agents.command import CommandSpecialist
 
-            team[spec.name] = Member(spec, CommandSpecialist(spec, hidden))
+            team[spec.name] = Member(spec, CommandSpecialist(spec, hidden, needs_cost=needs_cost))
         else:
             from trialforge.agents.tuner import Tuner, check_tuner
 

@@ -27,6 +27,8 @@ class Walls:
     hidden: tuple[Path, ...]
     read_only: tuple[Path, ...]
     """Also where they lie in the home or a temporary folder, which are otherwise writable."""
+    writable: tuple[Path, ...] = ()
+    """Beside the home and the temporary folders, and like them never over what is hidden or read-only."""
 
 
 class Shell:
@@ -83,7 +85,8 @@ def _files(walls: Walls, folder: Path, private: Path) -> list[str]:
     harness = find_interpreter(None)
     masks = covered([*walls.hidden, *_engine_sockets()], harness.essentials)
     frozen = {path.resolve() for path in walls.read_only}
-    open_folders = {Path(name).resolve() for name in (Path.home(), "/tmp", "/var/tmp", tempfile.gettempdir())}
+    usual = (Path.home(), Path("/tmp"), Path("/var/tmp"), Path(tempfile.gettempdir()))
+    open_folders = {path.resolve() for path in (*usual, *walls.writable)}
     writable = {path: True for path in open_folders if frozen.isdisjoint(path.parents)}
     writable |= dict.fromkeys([Path("/"), *frozen, _HARNESS_CODE, *harness.essentials], False)
     # A mount point cannot be renamed, so nothing protected can be moved out from under its mount.

@@ -22,13 +22,26 @@ LOSERS = [setting(A=value) for value in range(6, 30)]
     [
         ([setting(A=4), setting(A=1), *LOSERS], {"target": 12}, "target_reached", 2),
         ([setting(A=6), setting(A=1), *LOSERS], {"plateau": 2}, "plateau", 4),
-        (["exit 1"] * 9, {}, "no_specialists", 3),
+        ([setting(A=6), *["exit 1"] * 9], {}, "no_specialists", 4),
+        (["exit 1"] * 9, {}, "no_proposals", 3),
+        (["true"] * 9, {"trials": 2}, "no_proposals", 2),
     ],
 )
 def test_a_bound_ends_the_run_by_name(tmp_path, edits, budget, end, proposals):
     summary = run_in_threads(toy_task(tmp_path, edits, budget=budget), certify=False)
     assert (summary.state, summary.proposals) == (end, proposals)
     assert column("state", "campaigns", order="1") == [end]
+
+
+def test_a_command_that_stays_out_of_quota_burns_no_trial(tmp_path):
+    quota = tmp_path / "quota"
+    command = f"test -e {quota} || {{ echo 'You have hit your usage limit.' >&2; exit 1; }}; {setting(A=1)}"
+    coder = {"name": "coder", "kind": "command", "command": command, "patience": 0.1}
+    task = toy_task(tmp_path / "task", specialists=[coder])
+    summary = run_in_threads(task, trials=5)
+    assert (summary.state, summary.failures) == ("model_unavailable", {})
+    quota.touch()
+    assert run_in_threads(task, trials=0, certify=False).head == 1
 
 
 def test_the_campaigns_budget_counts_over_runs(tmp_path):

@@ -1,0 +1,112 @@
+"""A model's server for real coding agents: it has them run one shell command, then state a hypothesis.
+
+It streams OpenAI's Responses API and Anthropic's Messages API.
+"""
+
+import json
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+HYPOTHESIS = "A smaller A lowers the loss."
+SHELL_TOOLS = {"exec_command": "cmd", "shell_command": "command", "bash": "command", "Bash": "command"}
+
+
+def shell_call(request, command):
+    """The name and arguments of the agent's shell tool, unless it has none or has used it."""
+    history = json.dumps(request.get("input") or request.get("messages"))
+    if '"function_call_output"' in history or '"tool_result"' in history:
+        return None
+    for tool in request.get("tools") or []:
+        if (name := tool.get("name")) in SHELL_TOOLS:
+            return name, json.dumps({SHELL_TOOLS[name]: command})
+    return None
+
+
+def responses_events(model, call):
+    if call:
+        item = {"type": "function_call", "id": "fc_1", "call_id": "c1", "name": call[0], "arguments": call[1]}
+        delta = {"type": "response.function_call_arguments.delta", "delta": call[1]}
+    else:
+        text = {"type": "output_text", "text": HYPOTHESIS, "annotations": []}
+        item = {"type": "message", "id": "msg_1", "role": "assistant", "content": [text]}
+        delta = {"type": "response.output_text.delta", "content_index": 0, "delta": HYPOTHESIS}
+    usage = {
+        "input_tokens": 1000,
+        "input_tokens_details": {"cached_tokens": 400},
+        "output_tokens": 100,
+        "output_tokens_details": {"reasoning_tokens": 30},
+        "total_tokens": 1100,
+    }
+    response = {"id": "resp_1", "created_at": 1, "model": model}
+    return [
+        {"type": "response.created", "response": response},
+        {"type": "response.output_item.added", "output_index": 0, "item": item},
+        delta | {"item_id": item["id"], "output_index": 0},
+        {"type": "response.output_item.done", "output_index": 0, "item": item | {"status": "completed"}},
+        {"type": "response.completed", "response": response | {"output": [item], "usage": usage}},
+    ]
+
+
+def messages_events(model, call):
+    if call:
+        block = {"type": "tool_use", "id": "toolu_1", "name": call[0], "input": {}}
+        delta = {"type": "input_json_delta", "partial_json": call[1]}
+    else:
+        block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": HYPOTHESIS}
+    usage = {"input_tokens": 600, "cache_read_input_tokens": 400, "output_tokens": 100}
+    message = {"id": f"msg_{bool(call)}", "type": "message", "role": "assistant", "model": model}
+    return [
+        {"type": "message_start", "message": message | {"content": [], "usage": usage}},
+        {"type": "content_block_start", "index": 0, "content_block": block},
+        {"type": "content_block_delta", "index": 0, "delta": delta},
+        {"type": "content_block_stop", "index": 0},
+        {
+            "type": "message_delta",
+            "delta": {"stop_reason": "tool_use" if call else "end_turn"},
+            "usage": usage,
+        },
+        {"type": "message_stop"},
+    ]
+
+
+class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+
+    def do_POST(self):
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.requests.append(request)
+        if fault := self.server.fault:
+            self.answer(fault[0], "application/json", json.dumps({"type": "error", "error": fault[1]}))
+            return
+        stream = responses_events if "/responses" in self.path else messages_events
+        events = stream(request["model"], shell_call(request, self.server.command))
+        body = "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
+        self.answer(200, "text/event-stream", body)
+
+    def do_GET(self):
+        """Codex tries a WebSocket first, and takes this status as the cue to do without."""
+        self.answer(426 if self.headers["Upgrade"] else 404, "text/plain", "")
+
+    def answer(self, status, kind, body):
+        self.send_response(status)
+        self.send_header("Content-Type", kind)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body.encode())
+
+    def log_message(self, *_):
+        pass
+
+
+@contextmanager
+def agent_server(command, fault=None):
+    """With `fault`, a status and an error object, it answers every request with that."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.command, server.fault, server.requests = command, fault, []
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
