@@ -41,7 +41,7 @@ def test_a_command_that_stays_out_of_quota_burns_no_trial(tmp_path):
     summary = run_in_threads(task, trials=5)
     assert (summary.state, summary.failures) == ("model_unavailable", {})
     quota.touch()
-    assert run_in_threads(task, trials=0, certify=False).head == 1
+    assert run_in_threads(task, trials=1, certify=False).head == 1
 
 
 def test_the_campaigns_budget_counts_over_runs(tmp_path):
