@@ -2,10 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
 FOLDERS := agents api cli evaluators flows lineage sandbox tasks
+LINKS := build/src
 
 .PHONY: install demo test test-quick lint bench
 
+# Editors, mypy and import-linter cannot follow the mapping of root folders, so they read a tree of links.
 install: .venv/installed
+	@mkdir -p $(LINKS)/trialforge && find -L $(LINKS)/trialforge -maxdepth 1 -type l -delete
+	@for path in $(filter-out %/__pycache__,$(wildcard core/*)) $(FOLDERS); do \
+	  test -e $(LINKS)/trialforge/$${path#core/} || ln -s ../../../$$path $(LINKS)/trialforge; done
+	@echo '$(abspath $(LINKS))' > "$$(echo .venv/lib/python*/site-packages)/trialforge-links.pth"
 
 .venv/installed: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "trialforge needs Python 3.11 or later: make PYTHON=python3.11")'
@@ -28,11 +34,8 @@ test-quick: install
 bench: install
 	@$(BIN)/python -m benchmarks.throughput $(PARTS)
 
-# mypy and import-linter cannot follow the mapping of root folders, so they read a tree of links.
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	@rm -rf build/lint && mkdir -p build/lint/trialforge
-	@ln -s $(abspath $(wildcard core/*.py) core/py.typed core/policies $(FOLDERS)) build/lint/trialforge
-	cd build/lint && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache --package trialforge
-	cd build/lint && ../../$(BIN)/lint-imports ../../pyproject.toml --no-cache
+	cd $(LINKS) && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache --package trialforge
+	cd $(LINKS) && ../../$(BIN)/lint-imports ../../pyproject.toml --no-cache

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from trialforge.agents.brief import Brief
+from trialforge.agents.brief.build import Brief
 from trialforge.records import Failure, ModelCall, Proposal, Trial
 
 

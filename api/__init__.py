@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from trialforge.api.campaigns import ablate, certify, run, submit
-    from trialforge.api.checking import check
-    from trialforge.api.exchange_export import export
-    from trialforge.api.exchange_import import import_log
+    from trialforge.api.checking.run import check
+    from trialforge.api.exporting import export
+    from trialforge.api.importing import import_log
     from trialforge.api.reading import load_task, show, status
     from trialforge.api.restoring import restore
     from trialforge.api.sql import query
@@ -44,9 +44,9 @@ _MODULES = (
     "api.steering",
     "api.verifying",
     "api.restoring",
-    "api.exchange_import",
-    "api.exchange_export",
-    "api.checking",
+    "api.importing",
+    "api.exporting",
+    "api.checking.run",
     "api.campaigns",
 )
 

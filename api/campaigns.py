@@ -5,20 +5,20 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
-from trialforge import taskfile
-from trialforge.budget import Ending
+from trialforge.config import load
+from trialforge.config.run_options import RunOptions, SandboxChoice
+from trialforge.decide.budget import Ending
 from trialforge.errors import TrialforgeError
-from trialforge.flows import ablation
-from trialforge.flows.campaign import Campaign
-from trialforge.flows.certifying import certify_head
-from trialforge.flows.local_run import run_locally
-from trialforge.flows.opening import open_campaign
-from trialforge.flows.own_edit import taskfile_of, try_edit
-from trialforge.flows.workers import in_thread
+from trialforge.flows.engine.certify import certify_head
+from trialforge.flows.engine.context import Campaign
+from trialforge.flows.engine.workers import in_thread
+from trialforge.flows.operations import ablation
+from trialforge.flows.operations.user_edit import taskfile_of, try_edit
+from trialforge.flows.prefect_runtime.local_run import run_locally
+from trialforge.flows.setup.open import open_campaign
 from trialforge.lineage.home import find_home
-from trialforge.options import RunOptions, SandboxChoice
 from trialforge.records import Certificate
-from trialforge.summary import Summary, summarize
+from trialforge.state.summary import Summary, summarize
 
 Watch = Callable[[Campaign], AbstractContextManager[object]]
 
@@ -54,10 +54,10 @@ def run(
         store=store,
         ray=ray,
     )
-    return run_watched(taskfile.load_task(task, options.home), options)
+    return run_watched(load.load_task(task, options.home), options)
 
 
-def run_watched(task: taskfile.TaskFile, options: RunOptions, watch: Watch = nullcontext) -> Summary:
+def run_watched(task: load.TaskFile, options: RunOptions, watch: Watch = nullcontext) -> Summary:
     with open_campaign(task, options) as opened, watch(opened):
         run_locally(opened)
     return summarize(opened.state, held=False)

@@ -3,26 +3,26 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from trialforge.budget import run_bounds
-from trialforge.controls import Arm, compare_arms
+from trialforge.config.load import TaskFile
+from trialforge.config.run_options import RunOptions
+from trialforge.config.specialists import TunerSpec
+from trialforge.config.task import Bounds, Budget
+from trialforge.decide.budget import run_bounds
+from trialforge.decide.controls import Arm, compare_arms
 from trialforge.errors import BadInput, TrialforgeError
 from trialforge.events import FAILED_ENDS
-from trialforge.flows.loop import conduct
-from trialforge.flows.opening import open_campaign
-from trialforge.flows.team import lineup
-from trialforge.flows.workers import in_thread
-from trialforge.options import RunOptions
+from trialforge.flows.engine.loop import run_campaign
+from trialforge.flows.engine.team import active_specialists
+from trialforge.flows.engine.workers import in_thread
+from trialforge.flows.setup.open import open_campaign
 from trialforge.records import Control
-from trialforge.summary import Summary, summarize
-from trialforge.task import Bounds, Budget
-from trialforge.taskfile import TaskFile
-from trialforge.team import TunerSpec
+from trialforge.state.summary import Summary, summarize
 
 
 def compare(taskfile: TaskFile, options: RunOptions, controls: Sequence[Control], seeds: int) -> list[Arm]:
     """Each campaign's budget is for its life, so asking again continues them and spends nothing twice."""
     task = taskfile.task
-    team = lineup(task.model_copy(update={"control": "none"}), options.model)
+    team = active_specialists(task.model_copy(update={"control": "none"}), options.model)
     # A tuner's share of the turns would differ between the arms.
     thinkers = [spec for spec in team if not isinstance(spec, TunerSpec)]
     controls = controls or ("none", "no_lineage", *(("generic", "generalist") if thinkers else ()))
@@ -39,7 +39,7 @@ def compare(taskfile: TaskFile, options: RunOptions, controls: Sequence[Control]
     if len(tasks) < 2:
         raise BadInput("--arm: give two or more different arms, or none for all")
     for arm in tasks.values():
-        lineup(arm, options.model)
+        active_specialists(arm, options.model)
 
     arms: dict[Control, list[Summary]] = {control: [] for control in tasks}
     for seed in range(1, seeds + 1):
@@ -47,7 +47,7 @@ def compare(taskfile: TaskFile, options: RunOptions, controls: Sequence[Control]
             name = f"{options.campaign or task.name}-{control}-{seed}"
             own = options.model_copy(update={"campaign": name, "seed": seed})
             with open_campaign(replace(taskfile, task=arm), own) as campaign:
-                ending = conduct(campaign, in_thread)
+                ending = run_campaign(campaign, in_thread)
             if ending.end in (*FAILED_ENDS, "stopped"):
                 raise TrialforgeError(
                     f"{name} ended as {ending.end}. {ending.reason}\nThe same command goes on."

@@ -3,21 +3,21 @@
 from pathlib import Path
 from typing import Any
 
-from trialforge import taskfile
+from trialforge.config import load
+from trialforge.config.task import Task
 from trialforge.errors import BadInput
+from trialforge.lineage.database.rows import evaluation_row, trial_row
 from trialforge.lineage.home import existing_campaign, find_home
-from trialforge.lineage.ledger import read_state
+from trialforge.lineage.journal.ledger import read_state
 from trialforge.lineage.locks import is_held
-from trialforge.lineage.rows import evaluation_row, trial_row
 from trialforge.records import Trial
-from trialforge.state import State
-from trialforge.summary import Summary, summarize
-from trialforge.task import Task
+from trialforge.state.fold import State
+from trialforge.state.summary import Summary, summarize
 
 
 def load_task(task: str | Path, *, home: str | Path | None = None) -> Task:
     """A bundled task's name, a folder that holds task.yaml, or that file."""
-    return taskfile.load_task(task, find_home(home)).task
+    return load.load_task(task, find_home(home)).task
 
 
 def status(campaign: str, *, home: str | Path | None = None) -> Summary:

@@ -3,18 +3,18 @@
 from contextlib import closing
 from pathlib import Path
 
+from trialforge.config.run_options import RunOptions, from_environment
 from trialforge.errors import BadInput
 from trialforge.lineage.home import CampaignFolder, find_home
-from trialforge.lineage.ledger import AlreadyRunning, read_state
+from trialforge.lineage.journal.ledger import AlreadyRunning, read_state
 from trialforge.lineage.locks import Held, holding
-from trialforge.options import RunOptions, from_environment
-from trialforge.summary import Summary, summarize
+from trialforge.state.summary import Summary, summarize
 
 
 def restore(campaign: str, *, store: str | None = None, home: str | Path | None = None) -> Summary:
     """Fetch what this machine lacks of a stored campaign. Nothing that is only here is overwritten."""
-    from trialforge.lineage.restore import check_stored, restore_campaign
-    from trialforge.lineage.stored import StoredCampaign
+    from trialforge.lineage.s3.campaign_copy import StoredCampaign
+    from trialforge.lineage.s3.restore import check_stored, restore_campaign
 
     folder = CampaignFolder(find_home(home), campaign)
     options = RunOptions.checked(home=folder.home, store=store or folder.store or from_environment("store"))

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
+from trialforge.config.load import load_task
+from trialforge.config.run_options import RunOptions
 from trialforge.errors import BadInput
-from trialforge.flows import serving
-from trialforge.flows.team import lineup
+from trialforge.flows import serve as serving
+from trialforge.flows.engine.team import active_specialists
 from trialforge.lineage.home import find_home
-from trialforge.options import RunOptions
-from trialforge.taskfile import load_task
 
 
 def serve(
@@ -24,7 +24,7 @@ def serve(
     options = RunOptions.checked(home=find_home(), **defaults)
     if task is not None:  # whatever can be refused now must not wait for the night
         taskfile = load_task(task, options.home)
-        lineup(taskfile.task, options.model)
+        active_specialists(taskfile.task, options.model)
         task = taskfile.reference
     elif cron is not None:
         raise BadInput("--cron needs a task to run; add --task TASK")

@@ -4,8 +4,8 @@ import json
 from pathlib import Path
 from typing import Any
 
+from trialforge.lineage.database.query import Result, open_lineage, run_query
 from trialforge.lineage.home import find_home
-from trialforge.lineage.query import Result, open_lineage, run_query
 
 
 def query(sql: str, *, home: str | Path | None = None) -> list[dict[str, Any]]:

@@ -8,14 +8,14 @@ from trialforge import events
 from trialforge.api.reading import find_trial
 from trialforge.errors import BadInput, TrialforgeError
 from trialforge.events import RECIPE
+from trialforge.lineage.artifacts.retention import PrunedStore
+from trialforge.lineage.database.build import publishing
+from trialforge.lineage.git.repository import Repository
 from trialforge.lineage.home import CampaignFolder, existing_campaign, find_home
-from trialforge.lineage.ledger import AlreadyRunning, Ledger, read_state
+from trialforge.lineage.journal.ledger import AlreadyRunning, Ledger, read_state
 from trialforge.lineage.locks import is_held
-from trialforge.lineage.outages import never
-from trialforge.lineage.publish import publishing
-from trialforge.lineage.repository import Repository
 from trialforge.lineage.requests import Request, checked_text, drop_request, leave_request
-from trialforge.lineage.retention import PrunedStore
+from trialforge.lineage.retry import never
 
 STOP_PATIENCE = 60
 
@@ -39,7 +39,7 @@ def _record_everywhere(ledger: Ledger, event: events.Event) -> None:
     if (store := ledger.folder.store) is None:
         return ledger.record(event)
 
-    from trialforge.lineage.mirror import Mirror
+    from trialforge.lineage.s3.mirror import Mirror
 
     mirror = Mirror(store, ledger, PrunedStore(ledger), never)
     ledger.record(event)

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
+from trialforge.config.run_options import SandboxChoice
 from trialforge.errors import TrialforgeError
-from trialforge.lineage.audit import breaks_in
 from trialforge.lineage.home import existing_campaign, find_home
-from trialforge.lineage.journal import check_end
-from trialforge.lineage.ledger import read_state
-from trialforge.options import SandboxChoice
+from trialforge.lineage.journal.file import check_end
+from trialforge.lineage.journal.ledger import read_state
+from trialforge.lineage.verify import breaks_in
 from trialforge.records import Record
 
 
@@ -32,7 +32,7 @@ def verify(
         return Verified(campaign=campaign, lines=tip.line, hash=tip.hash)
 
     from trialforge.api.campaigns import measuring
-    from trialforge.flows.replay import replay_head
+    from trialforge.flows.operations.replay import replay_head
 
     with measuring(campaign, home, sandbox=sandbox, slots=1) as opened:
         agrees, comparison = replay_head(opened)

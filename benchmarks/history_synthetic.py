@@ -11,12 +11,12 @@ from datetime import UTC, datetime
 
 from benchmarks.throughput_ours import TEAM
 from trialforge import events
+from trialforge.lineage.git.repository import Repository
 from trialforge.lineage.home import CampaignFolder
-from trialforge.lineage.journal import JournalWriter, sealed
-from trialforge.lineage.ledger import read_state
-from trialforge.lineage.repository import Repository
+from trialforge.lineage.journal.file import JournalWriter, sealed
+from trialforge.lineage.journal.ledger import read_state
 from trialforge.records import Evaluation, Failure, ModelCall, Proposal
-from trialforge.state import State
+from trialforge.state.fold import State
 
 _SENTENCE = (
     "raise lower warm decay schedule width depth batch rate momentum dropout norm attention residual "

@@ -12,12 +12,12 @@ from random import Random
 from statistics import fmean, stdev
 from typing import NamedTuple
 
-from trialforge.certificate import certificate_seeds, certify, confidence_at, interval
-from trialforge.decision import baseline_runs
-from trialforge.experience import Contest, Experience
-from trialforge.promotion import next_step
+from trialforge.config.task import Task
+from trialforge.decide.certificate import certificate_seeds, certify, confidence_at, interval
+from trialforge.decide.next_step import baseline_runs
 from trialforge.records import Certificate, Evaluation
-from trialforge.task import Task
+from trialforge.stats.estimates import Contest, Experience
+from trialforge.stats.promotion import next_step
 
 TASK = Task.model_validate(
     {

@@ -14,7 +14,7 @@ from statistics import median
 from playwright.sync_api import sync_playwright
 
 from tests.support.lineages import Story
-from trialforge.cli.report_page import render_page
+from trialforge.cli.report.page import render_page
 from trialforge.records import Failure, Proposal
 
 SMALL = 100

@@ -13,8 +13,8 @@ from pathlib import Path
 from random import Random
 from statistics import fmean, stdev
 
+from trialforge.config.load import bundled_tasks
 from trialforge.policy import BUILT_IN, Policy
-from trialforge.taskfile import bundled_tasks
 
 sys.path.append(str(bundled_tasks()["policy"].with_name("evaluator")))
 from landscapes import EVALUATIONS, LANDSCAPES

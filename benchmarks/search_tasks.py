@@ -17,18 +17,18 @@ from statistics import fmean, stdev
 from scipy.stats import t as student
 
 from trialforge import events
-from trialforge.agents.constants import find_constants, set_constants
-from trialforge.agents.tuner import tuned_axes
-from trialforge.budget import Ending
-from trialforge.flows.loop import conduct
-from trialforge.flows.opening import open_campaign
-from trialforge.flows.workers import in_thread
-from trialforge.lineage.artifacts import folder_digest
-from trialforge.options import RunOptions
+from trialforge.agents.constants.find import find_constants, set_constants
+from trialforge.agents.tuner.specialist import tuned_axes
+from trialforge.config.load import load_task
+from trialforge.config.run_options import RunOptions
+from trialforge.config.search import Search
+from trialforge.decide.budget import Ending
+from trialforge.flows.engine.loop import run_campaign
+from trialforge.flows.engine.workers import in_thread
+from trialforge.flows.setup.open import open_campaign
+from trialforge.lineage.artifacts.store import folder_digest
 from trialforge.policy import BUILT_IN
 from trialforge.records import Proposal
-from trialforge.strategy import Search
-from trialforge.taskfile import load_task
 
 ARMS = {"greedy": "head", "widen": "widen", "random search": "head"}
 JUDGING_RUNS = 3
@@ -86,7 +86,7 @@ def gain_of(arm, taskfile, home, seed, evaluations, known):
                 campaign.halt(Ending("stopped", "Its evaluations are spent."))
 
         campaign.ledger.listeners.append(count)
-        if (ending := conduct(campaign, in_thread)).end != "stopped":
+        if (ending := run_campaign(campaign, in_thread)).end != "stopped":
             raise SystemExit(ending.reason)
 
         def judged(trial):

@@ -25,7 +25,7 @@ import numpy as np
 import yaml
 from huggingface_hub import snapshot_download
 
-from trialforge.agents.constants import find_constants
+from trialforge.agents.constants.find import find_constants
 
 GOLF = Path(__file__).parents[1] / "tasks" / "golf"
 TRIALFORGE = str(Path(sys.executable).with_name("trialforge"))

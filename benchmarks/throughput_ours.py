@@ -15,9 +15,9 @@ from benchmarks.throughput_load import GOAL, PROGRAM, SLOTS, Figures, Meter
 from tests.support.histories import write
 from tests.support.prefect_server import NO_TELEMETRY
 from tests.support.toy import TRIALFORGE
-from trialforge.flows.child_server import ChildServer
+from trialforge.flows.prefect_runtime.server import ChildServer
 from trialforge.lineage.home import CampaignFolder
-from trialforge.lineage.ledger import read_state
+from trialforge.lineage.journal.ledger import read_state
 
 TEAM = ("architecture", "optimizer", "data", "regularization")
 _RUN = """\

@@ -13,11 +13,11 @@ from statistics import fmean, quantiles
 import optuna
 
 from tests.support.lineages import tune
-from trialforge.agents.axes import axis_for
-from trialforge.agents.constants import find_constants
-from trialforge.agents.tuner import Tuner
+from trialforge.agents.constants.find import find_constants
+from trialforge.agents.tuner.ranges import axis_for
+from trialforge.agents.tuner.specialist import Tuner
+from trialforge.config.specialists import TunerSpec
 from trialforge.records import Failure, Proposal
-from trialforge.team import TunerSpec
 
 START = {
     **{"LEARNING_RATE": 0.003, "STEPS": 2000, "BATCH_SIZE": 128, "HIDDEN": 192, "WINDOW": 8},

@@ -6,7 +6,16 @@ import sys
 
 import typer
 
-from trialforge.cli import comparing, exchange, onboarding, reading, report, running, serving, steering
+from trialforge.cli.commands import (
+    comparing,
+    exchange,
+    onboarding,
+    reading,
+    report,
+    running,
+    serving,
+    steering,
+)
 from trialforge.errors import TrialforgeError
 from trialforge.text import printable, redact, secrets_in_environment
 

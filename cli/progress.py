@@ -10,8 +10,8 @@ from rich.live import Live
 from rich.panel import Panel
 from rich.text import Text
 
-from trialforge.flows.campaign import Campaign
-from trialforge.narration import score_text
+from trialforge.flows.engine.context import Campaign
+from trialforge.state.messages import score_text
 from trialforge.text import one_line
 from trialforge.units import format_duration
 
@@ -33,7 +33,7 @@ def live_progress(campaign: Campaign) -> AbstractContextManager[object]:
 
 def _panel(campaign: Campaign) -> Panel:
     """Takes no lock: the display holds its own while it draws, and whoever records also prints."""
-    state, purse, busy = campaign.state, campaign.purse, dict(campaign.slots.busy)
+    state, remaining, busy = campaign.state, campaign.remaining, dict(campaign.slots.busy)
     lines = []
     for slot in range(min(campaign.slots.count, SHOWN_SLOTS)):
         what, since = busy.get(slot, ("free", None))
@@ -41,7 +41,7 @@ def _panel(campaign: Campaign) -> Panel:
     if campaign.slots.count > SHOWN_SLOTS:
         lines.append(f"         {len(busy)} of {campaign.slots.count} slots are busy")
 
-    made, trials_left = state.spent.since(state.spent_before_run).trials, purse.left("trials")
+    made, trials_left = state.spent.since(state.spent_before_run).trials, remaining.left("trials")
     out_of = f" of {made + max(0, trials_left):.0f}" if trials_left < math.inf else ""
     lines.append(f"trials   {made}{out_of} proposed, {len(state.chain[1:])} kept so far")
     if state.chain:
@@ -53,13 +53,15 @@ def _panel(campaign: Campaign) -> Panel:
         )
 
     left = (
-        f"{format_duration(max(0, round(purse.left('time'))))} left" if purse.left("time") < math.inf else ""
+        f"{format_duration(max(0, round(remaining.left('time'))))} left"
+        if remaining.left("time") < math.inf
+        else ""
     )
     if not left and trials_left < math.inf and (done := made - len(state.pending)) > 1:
-        left = (
-            f"about {format_duration(round(purse.elapsed / done * (trials_left + len(state.pending))))} left"
-        )
-    lines.append(f"time     {format_duration(round(purse.elapsed))} so far" + (f", {left}" if left else ""))
+        left = f"about {format_duration(round(remaining.elapsed / done * (trials_left + len(state.pending))))} left"
+    lines.append(
+        f"time     {format_duration(round(remaining.elapsed))} so far" + (f", {left}" if left else "")
+    )
     return Panel(
         Text("\n".join(lines), no_wrap=True, overflow="ellipsis"), title=Text(state.name), title_align="left"
     )

@@ -3,9 +3,9 @@
 from typing import Any
 
 from trialforge.cli.output import print_table, say
-from trialforge.narration import certificate_text, score_text
 from trialforge.records import Certificate
-from trialforge.summary import Summary
+from trialforge.state.messages import certificate_text, score_text
+from trialforge.state.summary import Summary
 from trialforge.units import format_duration
 
 

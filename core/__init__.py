@@ -1,1 +1,5 @@
-"""The vocabulary of trialforge, and its decisions as pure functions."""
+"""The vocabulary of trialforge, its task file, its state and its decisions."""
+
+from trialforge import released_paths
+
+released_paths.install()

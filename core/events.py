@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from trialforge.changes import Origin
-from trialforge.lessons import Lesson, Lessons
+from trialforge.lesson_records import Lesson, Lessons
 from trialforge.records import (
     Certificate,
     Direction,

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from trialforge.evaluators.handover import Refused, freeze, remove_tree, survey
+from trialforge.evaluators.data.stage_output import Refused, freeze, list_output, remove_tree
 from trialforge.evaluators.stages import copy_code
 from trialforge.sandbox.protocol import Job
 
@@ -41,7 +41,7 @@ class CompileCache:
         """Keep what the job left in its copy, if that is regular files alone."""
         self.folder.mkdir(parents=True, exist_ok=True)
         with suppress(Refused):
-            freeze(survey(job.workdir / _FOLDER), self._of(stage))
+            freeze(list_output(job.workdir / _FOLDER), self._of(stage))
 
     def _of(self, stage: str) -> Path:
         # `predict` sees held-out inputs, so nothing of its cache may reach training.

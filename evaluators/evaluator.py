@@ -8,18 +8,18 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
+from trialforge.config.task import Task
 from trialforge.errors import Cancelled, HarnessFault
 from trialforge.evaluators import failures, scores
 from trialforge.evaluators.compile_cache import CompileCache, empty_cache
-from trialforge.evaluators.digests import Digests, evaluator_digest, value_digest
-from trialforge.evaluators.handover import Refused, freeze, remove_tree, survey
-from trialforge.evaluators.held_out import declared_paths
-from trialforge.evaluators.stages import Jobs, Request, code_size, copy_code
-from trialforge.lineage.artifacts import ArtifactStore, folder_digest
+from trialforge.evaluators.data.digests import Digests, evaluator_digest, value_digest
+from trialforge.evaluators.data.held_out import declared_paths
+from trialforge.evaluators.data.stage_output import Refused, freeze, list_output, remove_tree
+from trialforge.evaluators.stages import Jobs, StageRequest, code_size, copy_code
+from trialforge.lineage.artifacts.store import ArtifactStore, folder_digest
 from trialforge.lineage.locks import alone
 from trialforge.records import Evidence, Failure, Measurement, Split
 from trialforge.sandbox.protocol import Job, Outcome, Sandbox
-from trialforge.task import Task
 
 FULL_DISK_BYTES = 16 * 10**6
 """With less than this free, a stage that died is taken to have died of it."""
@@ -36,7 +36,7 @@ class _Failed(Exception):
 class _Attempt:
     """What one evaluation has gathered so far."""
 
-    request: Request
+    request: StageRequest
     folder: Path
     cancel: threading.Event
     jobs: dict[str, Job] = field(default_factory=dict)
@@ -94,7 +94,7 @@ class Evaluator:
         and `trained` gives the slot back as soon as the rest can do without it.
         """
         training = "proxy" if proxy else "run"
-        with self._attempt(Request(code, seed, split, gpus), cancel) as attempt:
+        with self._attempt(StageRequest(code, seed, split, gpus), cancel) as attempt:
             attempt.starting, attempt.trained = starting, None if self._task.stages.score.gpus else trained
             self._warm(attempt, baseline)
             attempt.metrics["run_seconds"] = self._run(attempt, training).seconds
@@ -121,7 +121,7 @@ class Evaluator:
         """Run the smoke stage, if the task has one. There is never a score."""
         if self._task.stages.smoke is None:
             return Measurement()
-        with self._attempt(Request(code, seed, gpus=gpus), cancel) as attempt:
+        with self._attempt(StageRequest(code, seed, gpus=gpus), cancel) as attempt:
             self._warm(attempt, baseline)
             self._run(attempt, "smoke")
         return self._measurement(attempt, scored=False)
@@ -130,13 +130,13 @@ class Evaluator:
         """Run the task's own check of the code, if it has one."""
         if self._task.rules.check is None:
             return None
-        with self._attempt(Request(code, seed=0), cancel) as attempt:
+        with self._attempt(StageRequest(code, seed=0), cancel) as attempt:
             copy_code(code, attempt.folder / "candidate")
             self._run(attempt, "check", TRIAL_CANDIDATE=attempt.folder / "candidate")
         return attempt.failure
 
     @contextmanager
-    def _attempt(self, request: Request, cancel: threading.Event) -> Iterator[_Attempt]:
+    def _attempt(self, request: StageRequest, cancel: threading.Event) -> Iterator[_Attempt]:
         """A scratch folder for the block. A failure ends the block, and is left in the attempt."""
         try:
             self._scratch.mkdir(parents=True, exist_ok=True)
@@ -165,7 +165,7 @@ class Evaluator:
                 return
             cache = empty_cache(attempt.cache.folder.parent)
             with self._attempt(
-                Request(baseline, seed=0, gpus=attempt.request.gpus), attempt.cancel
+                StageRequest(baseline, seed=0, gpus=attempt.request.gpus), attempt.cancel
             ) as warm_up:
                 warm_up.cache, warm_up.warming = cache, True
                 self._run(warm_up, "run")
@@ -207,7 +207,7 @@ class Evaluator:
         """Count what a stage left, and freeze it for the next."""
         job, limits = attempt.jobs[stage], self._task.limits
         try:
-            listing = survey(job.output)
+            listing = list_output(job.output)
         except Refused as refusal:
             raise _Failed(failures.refused_output(stage, refusal)) from None
         if stage != "predict":
@@ -223,7 +223,7 @@ class Evaluator:
         remove_tree(attempt.folder / stage)
         return frozen
 
-    def _score(self, attempt: _Attempt, training: str, output: Path) -> scores.Reading:
+    def _score(self, attempt: _Attempt, training: str, output: Path) -> scores.ScoreReport:
         if (pattern := self._task.stages.score.pattern) is not None:
             reading = scores.read_pattern(self._task, pattern, attempt.outcomes[training])
         else:

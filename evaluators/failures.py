@@ -4,7 +4,7 @@ import builtins
 import re
 from pathlib import Path
 
-from trialforge.evaluators.handover import Refused
+from trialforge.evaluators.data.stage_output import Refused
 from trialforge.records import Failure, FailureLabel
 from trialforge.sandbox.protocol import Caps, Ending, Outcome
 from trialforge.text import one_line, printable, tail

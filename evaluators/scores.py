@@ -7,9 +7,9 @@ from typing import Any
 
 from jsonschema import Draft202012Validator
 
+from trialforge.config.task import Task
 from trialforge.records import Failure
 from trialforge.sandbox.protocol import Outcome
-from trialforge.task import Task
 from trialforge.text import one_line, printable
 
 HARNESS_NUMBERS = ("run_seconds", "artifact_bytes")
@@ -22,7 +22,7 @@ _REPORT = Draft202012Validator({"type": "object", "properties": {"feedback": {"t
 
 
 @dataclass(frozen=True)
-class Reading:
+class ScoreReport:
     numbers: dict[str, float]
     feedback: str = ""
 
@@ -36,7 +36,7 @@ def rejection(outcome: Outcome) -> Failure | None:
     return _invalid(f"The scorer rejected the output: {printable(reason[:_FEEDBACK_CHARACTERS])}")
 
 
-def read_report(task: Task, outcome: Outcome) -> Reading | Failure:
+def read_report(task: Task, outcome: Outcome) -> ScoreReport | Failure:
     """The JSON object on the scorer's last line. A line that is none may hold answers, so is not quoted."""
     report = _last_line(outcome.stdout)
     if not isinstance(report, dict):
@@ -47,7 +47,7 @@ def read_report(task: Task, outcome: Outcome) -> Reading | Failure:
     return _reading(task, report, "The scorer", feedback)
 
 
-def read_pattern(task: Task, pattern: str, outcome: Outcome) -> Reading | Failure:
+def read_pattern(task: Task, pattern: str, outcome: Outcome) -> ScoreReport | Failure:
     """The last match on standard output, or failing that on standard error, where `logging` writes."""
     search = re.compile(pattern, re.MULTILINE).findall
     matches = search(outcome.stdout) or search(outcome.stderr)
@@ -68,7 +68,7 @@ def _last_line(stdout: str) -> Any:
         return None
 
 
-def _reading(task: Task, report: dict[str, Any], who: str, feedback: str = "") -> Reading | Failure:
+def _reading(task: Task, report: dict[str, Any], who: str, feedback: str = "") -> ScoreReport | Failure:
     needed = [name for name in (task.metric.name, *task.gates) if name not in HARNESS_NUMBERS]
     usable = [name for name in report if _is_number(report[name]) and name not in HARNESS_NUMBERS]
     for name in needed:
@@ -78,7 +78,7 @@ def _reading(task: Task, report: dict[str, Any], who: str, feedback: str = "") -
         if name not in usable:
             return _invalid(f"{who} gave {_describe(report[name])} for `{name}`, which is no finite number.")
     numbers = {one_line(name, 100): report[name] for name in usable[:_MOST_NUMBERS]}
-    return Reading(numbers | {name: report[name] for name in needed}, feedback)
+    return ScoreReport(numbers | {name: report[name] for name in needed}, feedback)
 
 
 def _is_number(value: Any) -> bool:

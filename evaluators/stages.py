@@ -8,16 +8,16 @@ from pathlib import Path
 
 import psutil
 
+from trialforge.config.task import ScoreStage, Stage, Task
 from trialforge.errors import HarnessFault
-from trialforge.evaluators.digests import NOT_CONTENT
-from trialforge.evaluators.held_out import nested_in
+from trialforge.evaluators.data.digests import NOT_CONTENT
+from trialforge.evaluators.data.held_out import nested_in
 from trialforge.records import Split
 from trialforge.sandbox.protocol import Caps, Job
-from trialforge.task import ScoreStage, Stage, Task
 
 
 @dataclass(frozen=True)
-class Request:
+class StageRequest:
     """One run of one candidate."""
 
     code: Path
@@ -54,7 +54,7 @@ class Jobs:
         own = self.task.stages.named()[name].data_for(split)
         return own or (self.task.stages.run.data_for(split) if name in ("smoke", "proxy") else None)
 
-    def lay_out(self, name: str, request: Request, folder: Path, handed: Mapping[str, Path]) -> Job:
+    def lay_out(self, name: str, request: StageRequest, folder: Path, handed: Mapping[str, Path]) -> Job:
         """Fill `folder` for the stage. The task's `check` runs like its scorer, without the data."""
         task, trusted = self.task, name in ("score", "check")
         stage = task.stages.score if trusted else task.stages.named()[name]

@@ -12,20 +12,20 @@ from prefect.exceptions import CancelledRun, FailedRun
 from prefect.runtime import flow_run
 from prefect.states import Completed, Failed
 
-from trialforge.budget import Ending
+from trialforge.config.load import TaskFile
+from trialforge.config.run_options import RunOptions, SandboxChoice
+from trialforge.decide.budget import Ending
 from trialforge.errors import BadInput, TrialforgeError
-from trialforge.flows import forms
-from trialforge.flows.board import on_the_board
-from trialforge.flows.certifying import certify_head
-from trialforge.flows.flow_run import conduct_in_flow, flow_state
-from trialforge.flows.opening import open_campaign
-from trialforge.flows.own_edit import taskfile_of, try_edit
-from trialforge.flows.publishing import publish_head
-from trialforge.flows.run_log import logging_to_flow_run, safe
-from trialforge.flows.tasks import AsPrefectTasks
-from trialforge.narration import certificate_text, score_text
-from trialforge.options import RunOptions, SandboxChoice
-from trialforge.taskfile import TaskFile
+from trialforge.flows.engine.certify import certify_head
+from trialforge.flows.operations.user_edit import taskfile_of, try_edit
+from trialforge.flows.prefect_runtime import forms
+from trialforge.flows.prefect_runtime.approval import publish_head
+from trialforge.flows.prefect_runtime.flow_run import flow_state, run_in_flow
+from trialforge.flows.prefect_runtime.logs import logging_to_flow_run, safe
+from trialforge.flows.prefect_runtime.tasks import AsPrefectTasks
+from trialforge.flows.prefect_runtime.ui_updates import updating_ui
+from trialforge.flows.setup.open import open_campaign
+from trialforge.state.messages import certificate_text, score_text
 from trialforge.units import parse_duration
 
 log = logging.getLogger(__name__)
@@ -106,7 +106,7 @@ def campaign(
         raise BadInput(f"The time to answer: {error}") from error
 
     with open_campaign(forms.task_from(task, options.home), options) as opened:
-        ending = conduct_in_flow(opened, AsPrefectTasks(), shows_head=not approve)
+        ending = run_in_flow(opened, AsPrefectTasks(), shows_head=not approve)
     # The lock and the sandboxes are free by now, so that waiting for a person holds nothing up.
     state = flow_state(ending)
     if state.is_completed() and len(opened.state.chain) > 1:
@@ -131,7 +131,7 @@ def trial(
 
     def run(task: TaskFile, options: RunOptions) -> None:
         with open_campaign(task, options) as opened:
-            ends.append((conduct_in_flow(opened, AsPrefectTasks()), task.task.self_reported))
+            ends.append((run_in_flow(opened, AsPrefectTasks()), task.task.self_reported))
 
     # Pasting into a form tends to lose the last line's end.
     pasted = diff if diff.endswith("\n") else f"{diff}\n"
@@ -161,7 +161,7 @@ def certificate(
     """Compares a campaign's head with its baseline on fresh seeds."""
     options = forms.options_from(home, campaign=campaign, slots=slots, gpus=gpus, sandbox=sandbox)
     task = taskfile_of(options.campaign or "", options.home)
-    with open_campaign(task, options, searching=False) as opened, on_the_board(opened):
+    with open_campaign(task, options, searching=False) as opened, updating_ui(opened):
         cut_short = certify_head(opened, AsPrefectTasks())
     if cut_short:
         return flow_state(cut_short)

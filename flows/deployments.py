@@ -8,10 +8,10 @@ from prefect.schedules import Cron
 from prefect.types.entrypoint import EntrypointType
 from tzlocal import get_localzone_name
 
+from trialforge.config.load import load_task
 from trialforge.errors import BadInput
 from trialforge.flows import deployed
 from trialforge.lineage.home import find_home
-from trialforge.taskfile import load_task
 
 NIGHTLY_CRON = "0 22 * * *"
 

@@ -7,8 +7,8 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from trialforge.addresses import plain_address
 from trialforge.errors import BadInput
+from trialforge.s3_address import plain_address
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 

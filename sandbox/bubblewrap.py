@@ -10,14 +10,12 @@ import threading
 from functools import cache
 from pathlib import Path
 
-from trialforge.sandbox.folders import Scratch, User, harness_user, scratch_for
-from trialforge.sandbox.gpus import find_devices, with_driver
-from trialforge.sandbox.interpreter import Interpreter
-from trialforge.sandbox.local import LocalCommand
-from trialforge.sandbox.owner import MARK_VARIABLE, Owner
-from trialforge.sandbox.protocol import Job, Outcome, SandboxName
-from trialforge.sandbox.usage import reserved_cores
-from trialforge.sandbox.view import (
+from trialforge.sandbox.host.child import LocalCommand
+from trialforge.sandbox.host.folders import Scratch, User, harness_user, scratch_for
+from trialforge.sandbox.host.gpus import find_devices, with_driver
+from trialforge.sandbox.host.interpreter import Interpreter
+from trialforge.sandbox.host.limits import gated, process_backstop, supervise
+from trialforge.sandbox.host.mounts import (
     BIN,
     HOSTNAME,
     SYSTEM_PATH,
@@ -27,7 +25,9 @@ from trialforge.sandbox.view import (
     environment,
     system_links,
 )
-from trialforge.sandbox.watch import gated, process_backstop, supervise
+from trialforge.sandbox.host.orphans import MARK_VARIABLE, Owner
+from trialforge.sandbox.host.usage import reserved_cores
+from trialforge.sandbox.protocol import Job, Outcome, SandboxName
 from trialforge.text import one_line
 
 _SPARE_IDS = range(60706, 61184)  # no account has them, in systemd's map of ids

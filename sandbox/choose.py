@@ -4,11 +4,11 @@ import tempfile
 import threading
 from pathlib import Path
 
+from trialforge.config.run_options import SandboxChoice
 from trialforge.errors import BadInput, HarnessFault
-from trialforge.options import SandboxChoice
 from trialforge.sandbox.bubblewrap import BubblewrapSandbox, bubblewrap_problem
-from trialforge.sandbox.interpreter import find_interpreter
-from trialforge.sandbox.owner import Owner
+from trialforge.sandbox.host.interpreter import find_interpreter
+from trialforge.sandbox.host.orphans import Owner
 from trialforge.sandbox.process import ProcessSandbox
 from trialforge.sandbox.protocol import Caps, Job, Runtime, Sandbox, SandboxName
 from trialforge.text import one_line
@@ -50,7 +50,7 @@ def _open(name: SandboxName, runtime: Runtime, owner: Owner) -> Sandbox:
     if name == "process":
         return ProcessSandbox(find_interpreter(runtime.python), owner)
     if name == "docker":
-        from trialforge.sandbox.docker import DockerSandbox
+        from trialforge.sandbox.docker.sandbox import DockerSandbox
 
         sandbox = DockerSandbox(runtime, owner)
     elif problem := bubblewrap_problem():

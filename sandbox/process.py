@@ -5,15 +5,15 @@ import tempfile
 import threading
 from pathlib import Path
 
-from trialforge.sandbox.folders import harness_user, scratch_for
-from trialforge.sandbox.gpus import with_driver
-from trialforge.sandbox.interpreter import Interpreter
-from trialforge.sandbox.local import LocalCommand
-from trialforge.sandbox.owner import MARK_VARIABLE, Owner
+from trialforge.sandbox.host.child import LocalCommand
+from trialforge.sandbox.host.folders import harness_user, scratch_for
+from trialforge.sandbox.host.gpus import with_driver
+from trialforge.sandbox.host.interpreter import Interpreter
+from trialforge.sandbox.host.limits import gated, supervise
+from trialforge.sandbox.host.mounts import SYSTEM_PATH, environment
+from trialforge.sandbox.host.orphans import MARK_VARIABLE, Owner
+from trialforge.sandbox.host.usage import reserved_cores
 from trialforge.sandbox.protocol import Job, Outcome, SandboxName
-from trialforge.sandbox.usage import reserved_cores
-from trialforge.sandbox.view import SYSTEM_PATH, environment
-from trialforge.sandbox.watch import gated, supervise
 
 
 class ProcessSandbox:

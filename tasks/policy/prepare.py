@@ -15,9 +15,11 @@ shutil.copyfile(policy.BUILT_IN["widen"], prepared / "recipe/policy.py")
 
 # A sandbox may not see trialforge, and an upgrade must not change a campaign's measurement.
 core = shutil.copytree("evaluator", prepared / "evaluator", copy_function=shutil.copyfile) / "trialforge"
-core.mkdir()
-for module in Path(policy.__file__).parent.glob("*.py"):
-    shutil.copyfile(module, core / module.name)
+source = Path(policy.__file__).parent
+for folder in (".", "config", "state", "stats"):
+    (core / folder).mkdir(exist_ok=True)
+    for module in (source / folder).glob("*.py"):
+        shutil.copyfile(module, core / folder / module.name)
 
 (prepared / "dev/family.json").write_text(json.dumps({"name": "dev", "size": 20}))
 (prepared / "test/family.json").write_text(json.dumps({"name": secrets.token_hex(8), "size": 10**6}))

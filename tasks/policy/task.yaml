@@ -7,6 +7,7 @@ recipe: $PREPARED/recipe
 editable: [policy.py]
 metric: {name: true_gain, direction: maximize}
 knowledge: knowledge.md
+on_change: restart
 prepare: {command: python prepare.py, inputs: [prepare.py, evaluator]}
 stages:
   run:

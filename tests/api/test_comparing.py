@@ -3,7 +3,7 @@ import pytest
 from tests.support.scripted_model import ScriptedModel, calls, edit
 from tests.support.toy import cli, cli_json, column, run_in_threads, toy_task
 from trialforge import api
-from trialforge.controls import compare_arms
+from trialforge.decide.controls import compare_arms
 
 
 def team(model, **keys):

@@ -14,11 +14,11 @@ from tests.support.lineages import Story
 from tests.support.logs import AUTORESEARCH
 from tests.support.toy import cli, run_in_threads, setting, toy_task
 from trialforge import api, events
-from trialforge.api.exchange_export import dump
+from trialforge.api.exporting import dump
 from trialforge.errors import BadInput
-from trialforge.lineage.export_steps import export_steps
-from trialforge.lineage.export_summary import export_summary
-from trialforge.lineage.schema import table_names
+from trialforge.lineage.database.schema import table_names
+from trialforge.lineage.export.commits import export_steps
+from trialforge.lineage.export.summary import export_summary
 
 known = pytest.fixture(known_campaign)
 

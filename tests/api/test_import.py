@@ -10,9 +10,11 @@ from tests.support.logs import AUTORESEARCH, PAPER
 from tests.support.toy import cli
 from trialforge import api, events
 from trialforge.errors import BadInput
-from trialforge.lineage import batch, log_import, log_table
 from trialforge.lineage.home import CampaignFolder
-from trialforge.lineage.ledger import open_ledger, read_state
+from trialforge.lineage.importer import batch
+from trialforge.lineage.importer import run as log_import
+from trialforge.lineage.importer import table as log_table
+from trialforge.lineage.journal.ledger import open_ledger, read_state
 
 PAPER_RUNS = Path(__file__).parents[3] / "shared/data/paper-runs"
 HEADER, *ROWS = AUTORESEARCH.splitlines(keepends=True)

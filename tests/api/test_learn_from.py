@@ -5,8 +5,8 @@ from tests.support.logs import AUTORESEARCH
 from tests.support.toy import run_in_threads, toy_task
 from trialforge import api
 from trialforge.errors import BadInput
+from trialforge.lineage.database.learn_from import lessons_for
 from trialforge.lineage.home import CampaignFolder
-from trialforge.lineage.lessons import lessons_for
 
 known = pytest.fixture(known_campaign)
 

@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.cheats import CHEATS, THEFTS
 from tests.support.toy_task import ANSWER, HONEST_ERROR, NEVER, evaluator_for, toy_task, write_files
-from trialforge.evaluators.held_out import hidden_paths
+from trialforge.evaluators.data.held_out import hidden_paths
 from trialforge.sandbox.choose import open_sandbox
 from trialforge.sandbox.protocol import Runtime
 

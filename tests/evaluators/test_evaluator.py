@@ -12,8 +12,8 @@ import pytest
 
 from tests.support.toy_task import ANSWER, HONEST_ERROR, INPUT, NEVER, TRAIN, evaluator_for, toy_task
 from trialforge.errors import Cancelled, HarnessFault
-from trialforge.evaluators.digests import Digests
-from trialforge.lineage.artifacts import LocalStore
+from trialforge.evaluators.data.digests import Digests
+from trialforge.lineage.artifacts.store import LocalStore
 from trialforge.sandbox.choose import open_sandbox
 from trialforge.sandbox.protocol import Outcome, Runtime
 

@@ -5,12 +5,12 @@ from dataclasses import replace
 import pytest
 
 from tests.support.toy_task import NEVER, evaluator_for, write_files
-from trialforge.evaluators.digests import Digests
-from trialforge.evaluators.held_out import hidden_paths
-from trialforge.evaluators.prepare import prepare
+from trialforge.config.load import load_task
+from trialforge.evaluators.data.digests import Digests
+from trialforge.evaluators.data.held_out import hidden_paths
+from trialforge.evaluators.data.prepare import prepare
 from trialforge.sandbox.choose import open_sandbox
 from trialforge.sandbox.protocol import Runtime
-from trialforge.taskfile import load_task
 
 pytestmark = pytest.mark.service
 

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from trialforge.evaluators.scores import Reading, read_pattern, read_report, rejection
+from trialforge.config.task import Task
+from trialforge.evaluators.scores import ScoreReport, read_pattern, read_report, rejection
 from trialforge.records import Failure
 from trialforge.sandbox.protocol import Outcome
-from trialforge.task import Task
 
 PATTERN = r"error:\s+(\S+)"
 
@@ -28,7 +28,7 @@ def printed(stdout, stderr=""):
 def test_the_last_line_counts_and_only_its_numbers_are_kept():
     line = '{"error": 2, "top5": 0.5, "ok": true, "loss": NaN, "by": "x", "feedback": "fine\\u001b[2J"}'
     reading = read_report(task(), printed(f'{{"error": 0}}\n{line}\r\n\n'))
-    assert reading == Reading({"error": 2, "top5": 0.5}, r"fine\x1b[2J")
+    assert reading == ScoreReport({"error": 2, "top5": 0.5}, r"fine\x1b[2J")
 
 
 @pytest.mark.parametrize(
@@ -57,7 +57,7 @@ def test_a_missing_metric_or_gate_is_named_beside_what_was_printed(line, missing
 
 
 def test_a_failing_gate_is_left_to_be_judged_on_the_mean():
-    assert read_report(task(gates={"error": "< 1"}), printed('{"error": 5}')) == Reading({"error": 5})
+    assert read_report(task(gates={"error": "< 1"}), printed('{"error": 5}')) == ScoreReport({"error": 5})
 
 
 def test_a_rejection_outranks_a_score_beside_it():
@@ -70,7 +70,7 @@ def test_a_rejection_outranks_a_score_beside_it():
     [printed("error: 9\nerror: 0.25\ndone", "error: 7"), printed("", "INFO error: 2.5e-1, lr: 3")],
 )
 def test_a_pattern_reads_the_last_match(outcome):
-    assert read_pattern(task(), PATTERN, outcome) == Reading({"error": 0.25})
+    assert read_pattern(task(), PATTERN, outcome) == ScoreReport({"error": 0.25})
 
 
 @pytest.mark.parametrize("stdout", ["", "error: 1\nerror: nan", "error: -inf", "error: 1e300", "error: low"])

@@ -13,7 +13,7 @@ from tests.support.prefect_server import PREFECT, in_background
 from tests.support.toy import column, run_in_threads, setting, toy_task
 from trialforge import api
 from trialforge.lineage.home import CampaignFolder
-from trialforge.lineage.ledger import open_ledger
+from trialforge.lineage.journal.ledger import open_ledger
 
 pytestmark = [pytest.mark.service, pytest.mark.timeout(600)]
 PREFECT_YAML = Path(__file__).parents[2] / "prefect.yaml"

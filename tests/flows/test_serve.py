@@ -15,7 +15,7 @@ from trialforge.lineage.locks import is_held
 
 
 def test_beyond_loopback_is_refused_without_a_password(home, monkeypatch):
-    from trialforge.flows.serving import PASSWORD, serve
+    from trialforge.flows.serve import PASSWORD, serve
 
     monkeypatch.setattr(socket, "create_server", lambda *_, **__: pytest.fail("it would have listened"))
     for password in ("", "user:"):

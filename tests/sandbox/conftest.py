@@ -9,8 +9,8 @@ from dataclasses import replace
 import docker
 import pytest
 
+from trialforge.sandbox.capabilities import GAPS, PROMISES
 from trialforge.sandbox.choose import open_sandbox
-from trialforge.sandbox.promises import GAPS, PROMISES
 from trialforge.sandbox.protocol import Caps, Job, Runtime
 
 ROOMY = Caps(seconds=120, memory=2 * 10**9, cpus=2, processes=500, disk=10**9, output=10**8, shm=10**8)

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from trialforge.errors import BadInput, HarnessFault
+from trialforge.sandbox.capabilities import table
 from trialforge.sandbox.choose import UNCONFINED, open_sandbox
-from trialforge.sandbox.promises import table
 from trialforge.sandbox.protocol import Runtime
 
 
@@ -60,4 +60,6 @@ def test_neither_prefect_nor_the_docker_sdk_is_imported_until_needed():
 
 def test_the_table_in_the_docs_is_current():
     page = (Path(__file__).parents[2] / "docs/sandboxes.md").read_text()
-    assert f"\n\n{table()}\n\n" in page, "paste trialforge.sandbox.promises.table() into docs/sandboxes.md"
+    assert f"\n\n{table()}\n\n" in page, (
+        "paste trialforge.sandbox.capabilities.table() into docs/sandboxes.md"
+    )

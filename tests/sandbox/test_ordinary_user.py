@@ -11,7 +11,7 @@ SYSTEM_PYTHON = "/usr/bin/python3"
 HARNESS = r"""
 import os, shutil, sys, tempfile, threading
 from pathlib import Path
-import trialforge.sandbox.docker, encodings.idna, netrc  # while root can still read them
+import trialforge.sandbox.docker.sandbox, encodings.idna, netrc  # while root can still read them
 from trialforge.sandbox.choose import open_sandbox
 from trialforge.sandbox.protocol import Caps, Job, Runtime
 name, python, group = sys.argv[1:]

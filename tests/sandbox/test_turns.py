@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.processes import eventually, running, unique_sleep
 from trialforge.errors import Cancelled, HarnessFault
-from trialforge.sandbox import usage
+from trialforge.sandbox.host import usage
 
 
 def gates(word):

@@ -15,8 +15,8 @@ import pytest
 
 from tests.support.processes import eventually, running, unique_sleep
 from trialforge.errors import BadInput, Cancelled
-from trialforge.sandbox import private
 from trialforge.sandbox.choose import open_sandbox
+from trialforge.sandbox.host import root_only_files as private
 from trialforge.sandbox.protocol import Runtime
 
 

@@ -4,10 +4,10 @@ from datetime import UTC, datetime
 from itertools import count
 from random import Random
 
-from trialforge.decision import decide, decide_baseline
-from trialforge.experience import Experience
+from trialforge.config.task import Task
+from trialforge.decide.next_step import decide, decide_baseline
 from trialforge.records import Evaluation, Failure, Trial
-from trialforge.task import Task
+from trialforge.stats.estimates import Experience
 
 NOW = datetime(2026, 1, 1, tzinfo=UTC)
 MOST_STEPS = 25

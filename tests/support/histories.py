@@ -4,7 +4,7 @@ import os
 import subprocess
 
 from trialforge.changes import FILE
-from trialforge.lineage.objects import Entry
+from trialforge.lineage.git.objects import TreeEntry
 
 
 def write(folder, files):
@@ -23,7 +23,7 @@ def tree(repository, files):
     blobs = {path: text if isinstance(text, bytes) else text.encode() for path, text in files.items()}
     objects = repository.objects
     return objects.write_tree(
-        {path: Entry(FILE, objects.write("blob", blob)) for path, blob in blobs.items()}
+        {path: TreeEntry(FILE, objects.write("blob", blob)) for path, blob in blobs.items()}
     )
 
 

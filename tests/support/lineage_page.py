@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from trialforge.lineage.query import connect_in_memory
-from trialforge.lineage.schema import create_schema, relations
+from trialforge.lineage.database.query import connect_in_memory
+from trialforge.lineage.database.schema import create_schema, relations
 
 PAGE = Path(__file__).parents[2] / "docs/lineage.md"
 MARK = "lineage/*.sql. -->\n"

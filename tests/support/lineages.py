@@ -7,11 +7,11 @@ from pathlib import Path
 from statistics import fmean
 
 from trialforge import events
-from trialforge.agents.brief import build_brief
+from trialforge.agents.brief.build import build_brief
 from trialforge.agents.protocol import Workbench
+from trialforge.config.task import Task
 from trialforge.records import Evaluation, Failure, Proposal
-from trialforge.state import State
-from trialforge.task import Task
+from trialforge.state.fold import State
 
 
 def make_task(**keys):

@@ -4,10 +4,10 @@ import threading
 from types import SimpleNamespace
 
 from tests.support.scripted_model import edit
-from trialforge.agents.llm import LlmSpecialist
+from trialforge.agents.llm.specialist import LlmSpecialist
 from trialforge.agents.protocol import Workbench
+from trialforge.config.specialists import LlmSpec
 from trialforge.records import Failure
-from trialforge.team import LlmSpec
 
 SOURCE = "LR = 0.1\nSTEPS = 100\n\n\ndef train():\n    return LR * STEPS\n"
 GOOD = edit("train.py", "LR = 0.1", "LR = 0.2", "A higher rate converges sooner.")

@@ -9,13 +9,13 @@ from pathlib import Path
 import yaml
 
 from trialforge import api
-from trialforge.flows.loop import conduct
-from trialforge.flows.opening import open_campaign
-from trialforge.flows.workers import in_thread
+from trialforge.config.load import load_task
+from trialforge.config.run_options import RunOptions
+from trialforge.flows.engine.loop import run_campaign
+from trialforge.flows.engine.workers import in_thread
+from trialforge.flows.setup.open import open_campaign
 from trialforge.lineage.home import find_home
-from trialforge.options import RunOptions
-from trialforge.summary import summarize
-from trialforge.taskfile import load_task
+from trialforge.state.summary import summarize
 
 TRAIN = """\
 import os, random, time
@@ -79,7 +79,7 @@ def run_in_threads(task, **options):
     """A whole run, as `api.run` makes it but without Prefect, which takes seconds to start."""
     options = RunOptions.checked(**{"home": find_home(), "sandbox": "process", "seed": 1} | options)
     with open_campaign(load_task(task, options.home), options) as campaign:
-        conduct(campaign, in_thread)
+        run_campaign(campaign, in_thread)
     return summarize(campaign.state, held=False)
 
 

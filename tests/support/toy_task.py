@@ -5,11 +5,11 @@ import threading
 
 import yaml
 
-from trialforge.evaluators.digests import Digests
+from trialforge.config.load import load_task
+from trialforge.evaluators.data.digests import Digests
+from trialforge.evaluators.data.held_out import held_out_paths
 from trialforge.evaluators.evaluator import Evaluator
-from trialforge.evaluators.held_out import held_out_paths
-from trialforge.lineage.artifacts import LocalStore
-from trialforge.taskfile import load_task
+from trialforge.lineage.artifacts.store import LocalStore
 
 ANSWER, SEALED_ANSWER = "731931", "731977"
 INPUT = "held-out-input"

@@ -18,17 +18,17 @@ import numpy as np
 import pytest
 
 from tests.support.toy_task import evaluator_for
-from trialforge.evaluators.digests import Digests
-from trialforge.evaluators.held_out import hidden_paths
-from trialforge.evaluators.prepare import prepare
-from trialforge.flows.loop import conduct
-from trialforge.flows.opening import open_campaign
-from trialforge.flows.workers import in_thread
-from trialforge.options import RunOptions
+from trialforge.config.load import bundled_tasks, load_task
+from trialforge.config.run_options import RunOptions
+from trialforge.config.task import Seeds
+from trialforge.evaluators.data.digests import Digests
+from trialforge.evaluators.data.held_out import hidden_paths
+from trialforge.evaluators.data.prepare import prepare
+from trialforge.flows.engine.loop import run_campaign
+from trialforge.flows.engine.workers import in_thread
+from trialforge.flows.setup.open import open_campaign
 from trialforge.sandbox.choose import open_sandbox
 from trialforge.sandbox.protocol import Caps, Job, Runtime
-from trialforge.task import Seeds
-from trialforge.taskfile import bundled_tasks, load_task
 
 pytestmark = pytest.mark.service
 needs_torch = pytest.mark.skipif(not find_spec("torch"), reason="PyTorch is missing: install the torch extra")
@@ -96,7 +96,7 @@ def test_each_task_runs_a_few_trials_from_a_fair_first_attempt(name, number, low
     quick = {"noise": 1e-6, "min_gain": 1e6, "seeds": Seeds(baseline=1)}
     options = RunOptions(home=state, trials=2, slots=1, seed=1, certify=False, sandbox="bubblewrap")
     with open_campaign(replace(taskfile, task=taskfile.task.model_copy(update=quick)), options) as campaign:
-        assert conduct(campaign, in_thread).end == "trials_spent"
+        assert run_campaign(campaign, in_thread).end == "trials_spent"
     baseline, *trials = campaign.state.trials
     assert low <= baseline.evaluations[0].metrics[number] <= high
     assert len(trials) == 2 and all(trial.evaluations for trial in trials)

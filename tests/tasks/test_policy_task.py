@@ -4,8 +4,8 @@ import runpy
 
 import pytest
 
+from trialforge.config.load import bundled_tasks
 from trialforge.policy import BUILT_IN
-from trialforge.taskfile import bundled_tasks
 
 objection = runpy.run_path(str(bundled_tasks()["policy"].with_name("evaluator") / "plain_code.py"))[
     "objection"

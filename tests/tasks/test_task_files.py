@@ -1,8 +1,8 @@
 import pytest
 
-from trialforge.agents.constants import find_constants
+from trialforge.agents.constants.find import find_constants
+from trialforge.config.load import bundled_tasks, load_task
 from trialforge.policy import BUILT_IN
-from trialforge.taskfile import bundled_tasks, load_task
 
 
 @pytest.mark.parametrize("name", bundled_tasks())

@@ -6,11 +6,11 @@ from statistics import fmean
 
 from landscapes import EVALUATIONS, SPECIALISTS, Smooth
 
-from trialforge.bandit import whose_turn
-from trialforge.experience import Contest, Experience
 from trialforge.policy import Archive, Choice
-from trialforge.promotion import next_step
-from trialforge.standings import Outcome, Standings, cell, real_gain
+from trialforge.state.archive import Standings, TrialOutcome, cell, real_gain
+from trialforge.stats.bandit import whose_turn
+from trialforge.stats.estimates import Contest, Experience
+from trialforge.stats.promotion import next_step
 
 BASELINE_RUNS = 3
 Choose = Callable[[Archive, int], Choice]
@@ -25,7 +25,9 @@ def true_gain(
     noise, seeds = Random(f"noise {seed}").gauss, Random(f"policy {seed}")
     recipes, scores, values = [land.start], [[noise(0, land.noise) for _ in range(BASELINE_RUNS)]], [0.0]
     experience, standings = Experience().with_runs(0, scores[0]), Standings()
-    standings.place(Outcome(0, fmean(scores[0]), cell=cell([{"first_knob": 0}], niches or {}), kept=True))
+    standings.place(
+        TrialOutcome(0, fmean(scores[0]), cell=cell([{"first_knob": 0}], niches or {}), kept=True)
+    )
     latest: dict[str, int] = {}
     head, spent = 0, BASELINE_RUNS
 
@@ -60,7 +62,7 @@ def true_gain(
 
         score, won = fmean(runs) if runs else None, step == "win"
         niche = cell([{"first_knob": recipe[0]}], niches or {})
-        outcome = Outcome(trial, score, who, niche, None if parent == head else parent, won)
+        outcome = TrialOutcome(trial, score, who, niche, None if parent == head else parent, won)
         gain = None if score is None else score - fmean(scores[parent])
         standings.credit(outcome, gain)
         standings.bandit.add(who, real_gain(outcome, gain, experience.noise(None), won=won), len(runs), 0)

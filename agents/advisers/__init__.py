@@ -1,0 +1,1 @@
+"""Models that advise the search and never score it."""

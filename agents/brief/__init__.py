@@ -1,0 +1,1 @@
+"""What a specialist is told before it proposes."""

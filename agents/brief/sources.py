@@ -1,0 +1,68 @@
+"""The files that a brief quotes: the task's knowledge, and the recipe's editable source."""
+
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from pathspec import GitIgnoreSpec
+
+from trialforge.config.specialists import SpecialistSpec
+from trialforge.config.task import Task
+from trialforge.errors import BadInput
+from trialforge.files import read_text
+
+_LARGEST_KNOWLEDGE = 10**7
+_CODE = (".py", ".yaml", ".yml", ".toml", ".sh", ".cu", ".c", ".cpp")
+
+
+@dataclass(frozen=True)
+class Document:
+    name: str
+    text: str
+    cut: bool = False
+
+
+def read_knowledge(task: Task) -> list[Document]:
+    """Raises `BadInput` for a file that is not text."""
+    documents = []
+    for path in task.knowledge:
+        text = read_text(path, _LARGEST_KNOWLEDGE).replace("\r\n", "\n").strip()
+        if "\0" in text:
+            raise BadInput(f"{path} is not a text file; save it as UTF-8, or remove it from `knowledge`")
+        documents.append(Document(path.name, text))
+    return documents
+
+
+def read_source(checkout: Path, task: Task, specialist: SpecialistSpec, characters: int) -> list[Document]:
+    """Editable text files: first those that the stages' commands name, then code, then the rest."""
+    specs = [GitIgnoreSpec.from_lines(lines) for lines in (task.editable, specialist.editable) if lines]
+    names = []
+    for folder, folders, files in os.walk(checkout):
+        folders[:] = [name for name in folders if name not in (".git", "__pycache__")]
+        for path in (Path(folder, name) for name in files if name != ".git"):
+            name = path.relative_to(checkout).as_posix()
+            # A link could lead out of the checkout.
+            if not path.is_symlink() and path.is_file() and all(spec.match_file(name) for spec in specs):
+                names.append(name)
+    command = task.stages.run.command.split()
+    documents = []
+    for name in sorted(names, key=lambda name: (name not in command, not name.endswith(_CODE), name)):
+        with (checkout / name).open("rb") as file:
+            data = file.read(max(characters, 512))
+            cut = bool(file.read(1))
+        if b"\0" not in data:
+            documents.append(Document(name, data.decode("utf-8-sig", errors="replace"), cut))
+            characters -= len(data)
+    return documents
+
+
+def within(documents: list[Document], characters: int) -> list[Document]:
+    """Whole documents while there is room, then the first lines of one, then empty ones."""
+    shown = []
+    for document in documents:
+        if len(document.text) > characters:
+            start = document.text[:characters]
+            document = replace(document, text=start[: start.rfind("\n") + 1] or start, cut=True)
+        characters = 0 if document.cut else max(0, characters - len(document.text) - 40)
+        shown.append(document)
+    return shown

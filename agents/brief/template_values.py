@@ -1,0 +1,188 @@
+"""The values that a brief's templates get.
+
+They are copied field by field, so no template can reach the scorer, its data or what it printed.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from itertools import takewhile
+from statistics import fmean
+
+from trialforge.agents.brief.history import Excerpt
+from trialforge.config.specialists import SpecialistSpec
+from trialforge.config.task import Task
+from trialforge.records import Constant, Failure, Trial
+from trialforge.state.lesson_check import changed_lines
+from trialforge.units import format_duration, format_size
+
+Facts = dict[str, object]
+_STALE_AFTER = 5
+_SAME_FAILURE = 3
+
+
+def goal_facts(task: Task) -> Facts:
+    return {
+        "goal": task.goal,
+        "metric": task.metric.name,
+        "direction": task.metric.direction,
+        "self_reported": task.self_reported,
+    }
+
+
+def task_facts(task: Task, specialist: SpecialistSpec) -> Facts:
+    """What stays the same from one trial to the next."""
+    stages = [
+        {"name": name, **stage.model_dump(include={"command", "timeout", "memory", "cpus", "gpus"})}
+        for name, stage in task.stages.named().items()
+        if name != "score"
+    ]
+    return {
+        **goal_facts(task),
+        "min_gain": task.min_gain,
+        "pattern": task.stages.score.pattern,
+        "specialist": specialist.name,
+        "focus": getattr(specialist, "focus", None),
+        "editable": task.editable,
+        "own_editable": specialist.editable,
+        "stages": stages,
+        "limits": task.limits.model_dump(),
+        "gates": [f"{name} {gate}" for name, gate in task.gates.items()],
+        "rules": {**task.rules.model_dump(), "check": task.rules.check is not None},
+        "variables": list(task.env),
+        "mounts": [str(path) for path in task.mounts],
+    }
+
+
+def lineage_facts(excerpt: Excerpt, task: Task, noise: float | None, mate_diff: str) -> Facts:
+    epoch = excerpt.baseline.number if excerpt.baseline else 0
+
+    def view(trial: Trial) -> Facts:
+        return trial_view(trial, epoch)
+
+    own = [trial for trial in excerpt.own if trial.status != "pending"]
+    counts = Counter(trial.failure.label for trial in excerpt.recent if trial.failure)
+    causes = sorted(excerpt.latest_failures.items(), key=lambda pair: (-counts[pair[0]], -pair[1].number))
+    return {
+        "noise": noise,
+        "notes": excerpt.notes,
+        "baseline": excerpt.baseline and view(excerpt.baseline),
+        "head": excerpt.head and view(excerpt.head) | _usage(excerpt.head),
+        "repair": excerpt.to_repair and view(excerpt.to_repair),
+        "branch": excerpt.branch and view(excerpt.branch),
+        "mate": excerpt.mate and view(excerpt.mate) | {"diff": mate_diff},
+        "sent_back": excerpt.sent_back and view(excerpt.sent_back),
+        "keeps": [view(trial) for trial in excerpt.keeps],
+        "keep_count": excerpt.keep_count,
+        "leaders": [view(trial) for trial in excerpt.leaders],
+        "own": [view(trial) for trial in own],
+        "running": [view(trial) for trial in excerpt.running],
+        "recent": [view(trial) for trial in excerpt.recent],
+        "failures": [view(trial) for trial in excerpt.recent if trial.failure and trial != excerpt.to_repair],
+        "causes": [
+            {"count": counts[label], "latest": view(trial), **_against_limit(trial.failure, excerpt.head)}
+            for label, trial in causes
+            if trial.failure
+        ],
+        "stale": _stale([trial for trial in own if trial.number > epoch]),
+        "findings": _findings(excerpt, task, noise or 0),
+    }
+
+
+def edit_view(trial: Trial, epoch: int) -> Facts:
+    """For an adviser, which reads many trials and so only their changed lines."""
+    return trial_view(trial, epoch) | {"diff": "\n".join(changed_lines(trial.diff))}
+
+
+def trial_view(trial: Trial, epoch: int) -> Facts:
+    last = trial.evaluations[-1] if trial.evaluations else None
+    outdated = trial.number < epoch
+    return {
+        "number": trial.number,
+        "specialist": trial.specialist,
+        "merged_from": trial.merged_from,
+        "hypothesis": trial.hypothesis,
+        "status": "won" if trial.won and trial.status in ("pending", "discard") else trial.status,
+        "label": trial.failure and trial.failure.label,
+        "feedback": trial.failure.feedback if trial.failure else trial.feedback,
+        "scorer_says": last.feedback if last else "",
+        "outdated": outdated,
+        "score": None if outdated else trial.score,
+        "runs": len(trial.scores),
+        "diff": trial.diff,
+        "log": last.log_tail if last else "",
+    }
+
+
+def _usage(head: Trial) -> Facts:
+    return {
+        "seconds": _used(head, "train_budget_overrun", "run"),
+        "memory": _used(head, "out_of_memory", None),
+        "size": _used(head, "size_blocked", None),
+        "predict_seconds": _used(head, "eval_budget_overrun", "predict"),
+        "metrics": {
+            name: value
+            for run in head.full_runs[-1:]
+            for name, value in run.metrics.items()
+            if name not in ("run_seconds", "artifact_bytes")
+        },
+    }
+
+
+def _used(head: Trial, label: str, stage: str | None) -> float | None:
+    """How much the head takes of whatever a failure with this label ran out of."""
+    runs = [run for run in head.full_runs if run.score is not None]
+    amounts: list[float | None] = []
+    if label == "out_of_memory":
+        amounts = [run.peak_memory for run in runs]
+    elif label == "size_blocked":
+        amounts = [run.metrics.get("artifact_bytes") for run in runs]
+    elif label == "train_budget_overrun":
+        amounts = [run.metrics.get("run_seconds") for run in runs]
+    elif label == "eval_budget_overrun":
+        amounts = [run.stage_seconds.get(stage or "predict") for run in runs]
+    known = [amount for amount in amounts if amount is not None]
+    return fmean(known) if known else None
+
+
+def _against_limit(failure: Failure, head: Trial | None) -> Facts:
+    spell: Callable[[float], str] = "{:.6g}".format
+    if failure.label.endswith("_overrun"):
+        spell = format_duration
+    elif failure.label in ("size_blocked", "out_of_memory"):
+        spell = format_size
+    used = _used(head, failure.label, failure.stage) if head else None
+    headroom = None if used is None or failure.limit is None else max(0, failure.limit - used)
+    amounts = {"measured": failure.measured, "limit": failure.limit, "headroom": headroom}
+    return {name: None if amount is None else spell(amount) for name, amount in amounts.items()}
+
+
+def _stale(own: list[Trial]) -> Facts | None:
+    losses = list(takewhile(lambda trial: not trial.won and trial.status != "keep", own))
+    labels = {trial.failure and trial.failure.label for trial in losses[:_SAME_FAILURE]}
+    label = labels.pop() if len(labels) == 1 and len(losses) >= _SAME_FAILURE else None
+    if label:
+        return {"count": _SAME_FAILURE, "label": label}
+    return {"count": len(losses), "label": None} if len(losses) >= _STALE_AFTER else None
+
+
+def _findings(excerpt: Excerpt, task: Task, noise: float) -> Facts:
+    """The tuner's largest effects either way, and the constants that it moved to no effect."""
+    gains = [(item, item.gain) for item in excerpt.experiments(task.metric.sign) if item.gain is not None]
+    clear = sorted(((item, gain) for item, gain in gains if abs(gain) > 2 * noise), key=lambda x: -abs(x[1]))
+    matter = {name for item, _ in clear for name in item.moves}
+    moved = Counter(name for item, _ in gains for name in item.moves)
+    # Of the trials that moved the same constants the same way to the same effect, the largest speaks for all.
+    alike: dict[tuple[bool, frozenset[object]], list[Facts]] = defaultdict(list)
+    for item, gain in clear:
+        ways = frozenset((name, _way(*move)) for name, move in item.moves.items())
+        alike[gain > 0, ways].append({"change": item.trial.hypothesis, "by": abs(gain)})
+    found = [(helped, group[0] | {"alike": len(group) - 1}) for (helped, _), group in alike.items()]
+    return {
+        "helped": [finding for helped, finding in found if helped],
+        "hurt": [finding for helped, finding in found if not helped],
+        "flat": [name for name, count in moved.most_common() if count > 1 and name not in matter],
+    }
+
+
+def _way(old: Constant, new: Constant) -> Constant:
+    return new if isinstance(old, str) or isinstance(new, str) else new > old

@@ -1,0 +1,1 @@
+"""The `command` specialist, and the ready-made coding agents."""

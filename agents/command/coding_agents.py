@@ -1,0 +1,109 @@
+"""The ready-made coding agents: how each is started, what it needs, and how its output is read."""
+
+import os
+import re
+import shlex
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from trialforge.agents.command.agent_output import AgentOutput, read_claude, read_codex, read_opencode
+
+_TOKEN_IN_JSON = re.compile(r'"[^"]*(?:token|key|access|refresh)"\s*:\s*"([^"\s]{12,})"', re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class CodingAgent:
+    command: str
+    """It reads the brief from standard input, asks nothing and prints JSON lines."""
+    confined_flags: str
+    """Inside our walls it may run any command."""
+    unconfined_flags: str
+    """Without them it keeps its own guards."""
+    variables: tuple[str, ...]
+    """The caller's variables that it gets."""
+    settings: Mapping[str, str]
+    """Variables that we set."""
+    folders: Mapping[str, str]
+    """Where it writes, by the variable that moves each: the defaults. The first holds `login_file`."""
+    login_file: str
+    package: str
+    login_advice: str
+    read: Callable[[str], AgentOutput]
+
+    @property
+    def program(self) -> str:
+        return self.command.split()[0]
+
+    def command_line(self, model: str | None, args: tuple[str, ...], *, confined: bool) -> str:
+        words = f"{self.command} {self.confined_flags if confined else self.unconfined_flags}".split()
+        return shlex.join([*words, *(("--model", model) if model else ()), *args])
+
+    def own_folders(self) -> tuple[Path, ...]:
+        return tuple(
+            Path(os.environ.get(name) or default).expanduser() for name, default in self.folders.items()
+        )
+
+    def login_secrets(self) -> tuple[str, ...]:
+        """The tokens in its login file, which it renews as it runs."""
+        try:
+            return tuple(_TOKEN_IN_JSON.findall((self.own_folders()[0] / self.login_file).read_text()))
+        except OSError:  # it has a key instead
+            return ()
+
+
+CODING_AGENTS = {
+    "codex": CodingAgent(
+        command="codex exec --json --ephemeral"
+        " -c analytics.enabled=false -c check_for_update_on_startup=false",
+        # Its own sandbox needs a namespace inside ours, which not every machine allows.
+        confined_flags="--sandbox danger-full-access",
+        unconfined_flags="--sandbox workspace-write",
+        variables=("CODEX_API_KEY", "CODEX_HOME"),
+        settings={},
+        folders={"CODEX_HOME": "~/.codex"},
+        login_file="auth.json",
+        package="@openai/codex",
+        login_advice="Run `codex login`, or set CODEX_API_KEY.",
+        read=read_codex,
+    ),
+    "claude": CodingAgent(
+        # It refuses to bypass its permissions as root, so they are granted one by one.
+        command="claude --print --output-format stream-json --verbose --no-session-persistence"
+        " --permission-mode acceptEdits",
+        confined_flags="--allowedTools=Bash",
+        unconfined_flags="",
+        variables=(
+            "ANTHROPIC_API_KEY",
+            "ANTHROPIC_AUTH_TOKEN",
+            "ANTHROPIC_BASE_URL",
+            "ANTHROPIC_MODEL",
+            "CLAUDE_CODE_OAUTH_TOKEN",
+            "CLAUDE_CONFIG_DIR",
+        ),
+        settings={"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "DISABLE_AUTOUPDATER": "1"},
+        folders={"CLAUDE_CONFIG_DIR": "~/.claude"},
+        login_file=".credentials.json",
+        package="@anthropic-ai/claude-code",
+        login_advice="Run `claude auth login`, or set ANTHROPIC_API_KEY.",
+        read=read_claude,
+    ),
+    "opencode": CodingAgent(
+        # Without a title it pays a model to make one, and leaves that out of the cost.
+        command="opencode run --format json --title trialforge",
+        confined_flags="--auto",
+        unconfined_flags="",
+        variables=("OPENCODE_API_KEY", "OPENCODE_CONFIG", "OPENCODE_CONFIG_CONTENT", "OPENCODE_CONFIG_DIR"),
+        settings={"OPENCODE_DISABLE_AUTOUPDATE": "1", "OPENCODE_DISABLE_LSP_DOWNLOAD": "1"},
+        folders={
+            "XDG_DATA_HOME": "~/.local/share",
+            "XDG_STATE_HOME": "~/.local/state",
+            "XDG_CACHE_HOME": "~/.cache",
+            "XDG_CONFIG_HOME": "~/.config",
+        },
+        login_file="opencode/auth.json",
+        package="opencode-ai",
+        login_advice="Run `opencode auth login`, or name your provider's key in the specialist's `env`.",
+        read=read_opencode,
+    ),
+}

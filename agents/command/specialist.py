@@ -1,0 +1,154 @@
+"""The `command` specialist: any program that reads a brief and edits a checkout."""
+
+import logging
+import os
+import subprocess
+import time
+from pathlib import Path
+
+from trialforge.agents.brief.build import Brief
+from trialforge.agents.brief.templates import render
+from trialforge.agents.command.agent_output import AgentOutput
+from trialforge.agents.command.program import AgentProgram, PlainProgram
+from trialforge.agents.protocol import Workbench
+from trialforge.config.specialists import CommandSpec
+from trialforge.config.task import Task
+from trialforge.errors import Cancelled, HarnessFault, ModelUnavailable
+from trialforge.records import Proposal
+from trialforge.sandbox.bubblewrap import bubblewrap_problem
+from trialforge.sandbox.host.folders import remove
+from trialforge.sandbox.host.interpreter import find_interpreter
+from trialforge.sandbox.host_shell import Shell, Walls
+from trialforge.sandbox.protocol import Outcome
+from trialforge.text import one_line
+from trialforge.units import format_duration
+
+ROUNDS = 3
+FIRST_WAIT = 5.0
+_LONGEST_WAIT = 120
+
+log = logging.getLogger(__name__)
+
+
+def confinement_gap() -> str | None:
+    """What this machine cannot keep a command specialist from, if anything."""
+    if problem := bubblewrap_problem():
+        return (
+            "Command specialists can read and change the evaluator, the held-out data, the state folder "
+            f"and the recipe, and can reach Docker and your keys, because {problem}."
+        )
+    if os.environ.get("DOCKER_HOST", "").startswith(("tcp:", "http:", "https:", "ssh:")):
+        return (
+            "Command specialists can read any file through Docker, because DOCKER_HOST is a network address "
+            "and they keep the network."
+        )
+    return None
+
+
+class CommandSpecialist:
+    def __init__(self, spec: CommandSpec, hidden: tuple[Path, ...], *, needs_cost: bool = False) -> None:
+        self._spec, self._hidden = spec, hidden
+        self._confined = bubblewrap_problem() is None
+        self._program = AgentProgram(spec, needs_cost=needs_cost) if spec.agent else PlainProgram(spec)
+        self._shell = Shell()
+
+    def propose(self, brief: Brief, bench: Workbench) -> Proposal:
+        _start_repository(bench.checkout)
+        try:
+            return self._edit_and_repair(brief, bench)
+        finally:
+            remove(bench.checkout / ".git")
+
+    def _edit_and_repair(self, brief: Brief, bench: Workbench) -> Proposal:
+        briefing = brief.render(self._spec.brief_tokens)
+        if self._spec.agent:
+            briefing += f"\n\n{render('command_agent.md.jinja', brief.task.prompts)}\n"
+        stdin, seconds_left = briefing, self._spec.timeout
+        hypothesis = "(the command printed no hypothesis)"
+        for rounds_left in reversed(range(ROUNDS)):
+            outcome, output = self._run_through_outages(stdin, seconds_left, brief, bench)
+            seconds_left -= outcome.seconds
+            hypothesis = output.message or hypothesis
+            if output.fault or not outcome.succeeded:
+                return Proposal(hypothesis=hypothesis, gave_up=self._why(outcome, output))
+            bench.save(Proposal(hypothesis=hypothesis))
+            failure = bench.smoke() if rounds_left else None
+            if failure is None or failure.label in ("no_edit", "harness_abort") or not self._may_run(bench):
+                break
+            repair = render(
+                "command_repair.jinja", brief.task.prompts, failure=failure, hypothesis=hypothesis
+            )
+            stdin = f"{briefing}\n\n{repair}\n"
+        return Proposal(hypothesis=hypothesis)
+
+    def _may_run(self, bench: Workbench) -> bool:
+        """Only a ready-made agent's cost is known, and so bounded."""
+        return not self._spec.agent or bench.may_spend()
+
+    def _run_through_outages(
+        self, stdin: str, seconds: float, brief: Brief, bench: Workbench
+    ) -> tuple[Outcome, AgentOutput]:
+        prompt, pause, down_since = stdin, FIRST_WAIT, None
+        while True:
+            outcome = self._run(prompt, seconds, brief, bench)
+            output = self._program.read(outcome, prompt, bench)
+            if not output.fault or output.fault.cause != "outage" or not self._may_run(bench):
+                return outcome, output
+            who, said = f"Specialist {self._spec.name}", one_line(output.fault.said, 300)
+            if down_since is None:
+                # One that ran into its timeout has spent that time on retries of its own.
+                down_since = time.monotonic() - (outcome.seconds if outcome.ending == "timeout" else 0)
+                log.warning("%s is out of quota or cannot reach its model (%s); waiting for it", who, said)
+            if (left := down_since + self._spec.patience - time.monotonic()) <= 0:
+                raise ModelUnavailable(
+                    f"{who} is away for longer than `patience` ({format_duration(self._spec.patience)}): "
+                    f"{said}\nRun again to continue, or raise `patience` to outlast its quota's window."
+                )
+            if bench.cancel.wait(min(left, pause)):
+                raise Cancelled
+            pause = min(2 * pause, _LONGEST_WAIT)
+            prompt = f"{stdin}\n\n{render('command_resume.md.jinja', brief.task.prompts)}\n"
+
+    def _run(self, stdin: str, seconds: float, brief: Brief, bench: Workbench) -> Outcome:
+        program = self._program
+        walls = Walls(self._hidden, _measured_with(brief.task), program.writable())
+        return self._shell.run(
+            program.command_line(confined=self._confined),
+            bench.checkout,
+            stdin=stdin,
+            env=program.environment() | {"TRIAL_ID": str(brief.trial)},
+            seconds=seconds,
+            walls=walls if self._confined else None,
+            cancel=bench.cancel,
+        )
+
+    def _why(self, outcome: Outcome, output: AgentOutput) -> str:
+        if outcome.ending == "timeout":
+            cause = f"The command ran past its timeout of {format_duration(self._spec.timeout)}."
+        else:
+            cause = f"The command exited with status {outcome.exit_code}."
+        said = output.fault.said if output.fault else self._program.end_of(outcome.stderr)
+        return f"{cause}\n{said}".strip()
+
+
+def _measured_with(task: Task) -> tuple[Path, ...]:
+    """What a command may read but not change, since a change would move scores."""
+    data = [stage.data_for(split) for stage in task.stages.named().values() for split in ("dev", "test")]
+    python = find_interpreter(task.python).essentials
+    return tuple(filter(None, (task.recipe, task.prompts, *task.knowledge, *task.mounts, *data, *python)))
+
+
+def _start_repository(checkout: Path) -> None:
+    """Coding agents expect one. Git runs here only before the command has had the checkout."""
+    env = {"PATH": os.environ.get("PATH", os.defpath), "GIT_CONFIG_NOSYSTEM": "1"}
+    for step in (
+        "init --quiet --template=",
+        "config user.name trialforge",
+        "config user.email trialforge@localhost",
+        "add --all --force",
+        "-c gc.auto=0 -c maintenance.auto=false commit --quiet --allow-empty --message=Parent",
+    ):
+        try:
+            subprocess.run(["git", *step.split()], cwd=checkout, env=env, capture_output=True, check=True)
+        except (OSError, subprocess.CalledProcessError) as error:
+            raise HarnessFault(f"cannot make a git repository in {checkout}: {error}") from error

@@ -1,0 +1,1 @@
+"""Finds and changes the constants of a recipe."""

@@ -1,0 +1,1 @@
+"""Calls a model's server."""

@@ -1,0 +1,234 @@
+"""One model on one server, through the openai client: waits out outages and learns what is refused."""
+
+import logging
+import random
+import threading
+import time
+from concurrent.futures import Future, wait
+from dataclasses import dataclass
+from typing import Any
+
+import httpx2
+import openai
+
+from trialforge.agents.model.cost import Usage, cost_of
+from trialforge.agents.model.dialect import Api, Dialect
+from trialforge.agents.model.endpoint import find_endpoint
+from trialforge.agents.model.response import Answer, read_response
+from trialforge.agents.model.server_fault import Fault
+from trialforge.config.specialists import LlmSpec
+from trialforge.errors import Cancelled, ModelRefused, ModelUnavailable
+from trialforge.text import one_line, redact, secrets_in_environment
+from trialforge.units import format_duration
+
+FIRST_WAIT = 0.5
+_LONGEST_WAIT = 60
+_CONNECT_SECONDS = 10
+_REJECTIONS_IN_A_ROW = 3
+_TRIES_OF_THE_OTHER_API = 5
+_BUSY = (None, 402, 408, 429, 502, 503, 504, 529)
+
+log = logging.getLogger(__name__)
+
+
+class Stopped(Exception):
+    """This proposal can ask nothing more; the message says why."""
+
+
+class ModeRefused(Exception):
+    """The server does not take tools, or schemas."""
+
+
+class Overflow(Exception):
+    """The prompt does not fit the model's context."""
+
+
+@dataclass
+class Allowance:
+    """What one proposal has left."""
+
+    deadline: float
+    """On the monotonic clock. Outages and smoke runs move it."""
+    cancel: threading.Event
+
+    def check(self) -> None:
+        if self.cancel.is_set():
+            raise Cancelled
+        if time.monotonic() >= self.deadline:
+            raise Stopped("its time (`timeout`) ran out")
+
+
+class Model:
+    """Shared by all of a specialist's proposals, so that each lesson about the server is learned once."""
+
+    def __init__(self, spec: LlmSpec) -> None:
+        self._spec = spec
+        self._endpoint = find_endpoint(spec)
+        self.title = f"{spec.model} at {self._endpoint.shown} ({spec.who})"
+        self.secrets = secrets_in_environment([spec.api_key_env])
+        for name in ("httpx", "httpx2"):  # they announce every request
+            logging.getLogger(name).setLevel(logging.WARNING)
+        # The client insists on a key; without one, the placeholder's header is withheld.
+        key = self._endpoint.key
+        self._client = openai.OpenAI(base_url=self._endpoint.url, api_key=key or "none", max_retries=0)
+        self._headers: dict[str, Any] = dict.fromkeys(self._endpoint.withheld_headers, openai.omit)
+        self._headers["Authorization"] = f"Bearer {key}" if key else openai.omit
+        self.dialect = Dialect(spec, self.title)
+        likeliest: Api = "responses" if self._endpoint.is_openai else "chat"
+        self._api: Api = likeliest if spec.api == "auto" else spec.api
+        self._accepted: set[str | None] = set()  # the features that it has answered with
+        self._rejections = 0
+        self._went_silent = False
+
+    def ask(self, request: dict[str, Any], reply_tokens: int, allowance: Allowance) -> tuple[Answer, float]:
+        """The answer, and the seconds that it took."""
+        feature = next((name for name in ("tools", "response_format") if name in request), None)
+        down_since, pause = None, FIRST_WAIT
+        api, refusal, tries = self._api, None, 0
+        while True:
+            allowance.check()
+            body = self.dialect.body(api, request, reply_tokens)
+            started = time.monotonic()
+            outcome = self._send(api, body, allowance)
+            if isinstance(outcome, Answer):
+                if api != self._api:
+                    log.info("%s is asked through the %s API", self.title, api)
+                self._api = api
+                self._accepted.add(feature)
+                self._rejections, self._went_silent = 0, False
+                return outcome, time.monotonic() - started
+            if self.dialect.adapt(outcome, body):
+                continue
+            if refusal is None and self._suits_the_other_api(outcome, feature):
+                refusal, api = outcome, "chat" if api == "responses" else "responses"
+                continue
+            tries += refusal is not None and outcome.status not in _BUSY
+            if refusal and _is_no_better(outcome, tries):
+                self._raise_unless_outage(refusal, feature)
+            self._raise_unless_outage(outcome, feature)
+            if down_since is None:
+                down_since = started
+                log.warning("%s is not answering (%s); waiting for it", self.title, self._describe(outcome))
+            self._wait(outcome, down_since, pause, allowance.cancel)
+            pause = min(2 * pause, _LONGEST_WAIT)
+            allowance.deadline += time.monotonic() - started
+
+    def cost(self, usage: Usage, read: int, written: int) -> float | None:
+        return cost_of(usage, read, written, self._spec.price, self._spec.model or "", self._endpoint.shown)
+
+    def _refuses(self, fault: Fault, feature: str | None) -> bool:
+        if feature is None:
+            return False
+        return fault.lacks(feature) or (fault.cause == "rejected" and feature not in self._accepted)
+
+    def _suits_the_other_api(self, fault: Fault, feature: str | None) -> bool:
+        if self._spec.api != "auto" or fault.cause in ("overflow", "key", "quota"):
+            return False
+        return self._refuses(fault, feature) or (fault.cause != "outage" and not self._accepted)
+
+    def _send(self, api: Api, body: dict[str, Any], allowance: Allowance) -> Answer | Fault:
+        """The request runs in a daemon thread, which neither a cancel nor the process's end waits for."""
+        seconds = max(0, allowance.deadline - time.monotonic())
+        future: Future[Answer | Fault] = Future()
+
+        def post() -> None:
+            try:
+                future.set_result(self._post(api, body, seconds + 5, allowance.cancel))
+            except Exception as error:  # noqa: BLE001 - raised again in the caller's thread
+                future.set_exception(error)
+
+        threading.Thread(target=post, name="model-request", daemon=True).start()
+        while not wait([future], timeout=0.1).done:
+            try:
+                allowance.check()
+            except Stopped:
+                if seconds < self._spec.timeout / 2:  # it was never given time to answer
+                    raise
+                # One late answer costs its trial. A server that stays silent must not cost them all.
+                was_silent, self._went_silent = self._went_silent, True
+                if not was_silent:
+                    raise
+                return Fault(
+                    None, f"no answer in {format_duration(seconds)}; a slow model needs more `timeout`"
+                )
+        return future.result()
+
+    def _post(
+        self, api: Api, body: dict[str, Any], seconds: float, cancel: threading.Event
+    ) -> Answer | Fault:
+        until = time.monotonic() + seconds
+        resource = self._client.responses if api == "responses" else self._client.chat.completions
+        options = {
+            "extra_headers": self._headers,
+            "extra_body": self.dialect.extra_body(body),
+            "timeout": openai.Timeout(seconds, connect=_CONNECT_SECONDS),
+        }
+        try:
+            with resource.with_streaming_response.create(**body, **options) as streamed:
+                response, chunks = streamed.http_response, []
+                for chunk in streamed.iter_text():
+                    if cancel.is_set() or time.monotonic() > until:  # hanging up ends the bill
+                        return Fault(None, "the reply was abandoned")
+                    chunks.append(chunk)
+            text = "".join(chunks)
+        except openai.APIStatusError as error:
+            response, text = error.response, error.response.text
+        except openai.APIConnectionError as error:
+            return Fault(None, str(error.__cause__ or "") or error.message)
+        except httpx2.RequestError as error:
+            return Fault(None, f"the reply broke off: {error}")
+        text = redact(text, [key for key in self.secrets if key == self._endpoint.key])
+        return read_response(response.status_code, text, response.headers)
+
+    def _raise_unless_outage(self, fault: Fault, feature: str | None) -> None:
+        said, cause = self._describe(fault), fault.cause
+        if cause == "overflow":
+            raise Overflow(said)
+        if cause == "key":
+            raise ModelRefused(f"{self.title} refused the key: {said}\n{self._endpoint.key_advice}")
+        if cause == "quota":
+            whose = f"of the key in {self._spec.api_key_env}" if self._endpoint.key else "at that server"
+            raise ModelRefused(
+                f"{self.title} has no quota left: {said}\nAdd credit to the account {whose}, or use another model."
+            )
+        if self._refuses(fault, feature):
+            raise ModeRefused(said)
+        if cause == "model":
+            raise ModelRefused(
+                f"{self.title} was not found: {said}\n"
+                "Check the model's name, and the server's URL, which usually ends in /v1."
+                + ("" if self._spec.api == "auto" else f" It may lack `api: {self._spec.api}`.")
+            )
+        if cause == "rejected":
+            self._rejections += 1
+            if self._accepted and self._rejections < _REJECTIONS_IN_A_ROW:
+                raise Stopped(f"the server rejected a request ({said})")
+            raise ModelRefused(
+                f"{self.title} rejects its requests: {said}\n"
+                "Check that it is a chat model on an OpenAI-compatible server, "
+                "and any `api`, `reasoning_effort` or `extra_body`."
+            )
+
+    def _wait(self, fault: Fault, down_since: float, pause: float, cancel: threading.Event) -> None:
+        left = down_since + self._spec.patience - time.monotonic()
+        wanted = fault.retry_after or 0
+        if left <= wanted:
+            asked = f" It asks for a wait of {format_duration(wanted)}." if left > 0 else ""
+            suspect = "the account's limits" if fault.status in (402, 429) else "the server and its URL"
+            raise ModelUnavailable(
+                f"{self.title} is away for longer than `patience` ({format_duration(self._spec.patience)}): "
+                f"{self._describe(fault)}\nCheck {suspect}, then run again to continue.{asked}"
+            )
+        if cancel.wait(min(left, max(wanted, pause * random.uniform(0.75, 1)))):
+            raise Cancelled
+
+    def _describe(self, fault: Fault) -> str:
+        said = one_line(redact(fault.said, self.secrets), 300)
+        return f"HTTP {fault.status}, {said}" if fault.status else said
+
+
+def _is_no_better(fault: Fault, tries: int) -> bool:
+    """Whether the other API's fault leaves the first one's refusal standing. A busy server is waited for."""
+    if fault.cause != "outage":
+        return fault.cause not in ("overflow", "quota")
+    return tries >= _TRIES_OF_THE_OTHER_API

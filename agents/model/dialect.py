@@ -1,0 +1,126 @@
+"""The body of a request in either API, and what has been learned of the parameters that one server takes."""
+
+import logging
+import re
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from trialforge.agents.model.responses_api import OUTPUT_ITEMS, as_responses_request
+from trialforge.agents.model.server_fault import Fault
+from trialforge.config.specialists import LlmSpec
+
+Api = Literal["chat", "responses"]
+CACHE_ENDS = "cache_ends"
+"""A message's key for the places in its text up to which other proposals are sent the same."""
+
+_SHORTEST_REPLY = 256
+_SHORTEST_RESPONSE = 16  # the Responses API refuses a lower limit
+_LONGEST_REPLY = 128_000
+_LIMIT_NAMES = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+_TOO_MUCH = re.compile(r"too large|at most|less than|exceed|maximum|range|greater than|<=|>")
+_WINDOW = re.compile(r"(?:context (?:length|size|window)|model length)\D{1,12}(\d{3,9})")
+_WANTED = re.compile(r"must be|missing|required", re.IGNORECASE)
+_CACHED_ON_REQUEST = re.compile(r"claude|anthropic", re.IGNORECASE)
+
+log = logging.getLogger(__name__)
+
+
+class Dialect:
+    def __init__(self, spec: LlmSpec, title: str) -> None:
+        self._spec, self._title = spec, title
+        self.reply_tokens = spec.reply_tokens
+        self._most_reply_tokens = max(_LONGEST_REPLY, spec.reply_tokens)
+        self._limit_name = "max_tokens"
+        self._refused: set[str] = set()
+        self._needs_reasoning_content = False
+
+    def body(self, api: Api, request: dict[str, Any], reply_tokens: int) -> dict[str, Any]:
+        spec, limit = self._spec, min(reply_tokens, self.reply_tokens)
+        if api == "responses":
+            body = as_responses_request(request) | {"max_output_tokens": max(limit, _SHORTEST_RESPONSE)}
+            body["reasoning"] = {"effort": spec.reasoning_effort} if spec.reasoning_effort else None
+        else:
+            body = request | {"messages": self._chat_messages(request["messages"]), self._limit_name: limit}
+            body["reasoning_effort"] = spec.reasoning_effort
+        body |= {"model": spec.model, "temperature": spec.temperature}
+        return {key: value for key, value in body.items() if value is not None and key not in self._refused}
+
+    def extra_body(self, body: dict[str, Any]) -> dict[str, Any]:
+        """The task's own fields. One such as `reasoning: {summary: auto}` adds to ours of that name."""
+        return {
+            key: body[key] | value if isinstance(value, dict) and isinstance(body.get(key), dict) else value
+            for key, value in self._spec.extra_body.items()
+        }
+
+    def _chat_messages(self, messages: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        marks = "cache_control" not in self._refused and _CACHED_ON_REQUEST.search(self._spec.model or "")
+        left_out = {OUTPUT_ITEMS, CACHE_ENDS, *self._refused}
+        sent = []
+        for message in messages:
+            plain = {key: value for key, value in message.items() if key not in left_out}
+            if self._needs_reasoning_content and message["role"] == "assistant":
+                plain.setdefault("reasoning_content", "")
+            if marks:  # the shared start serves the other specialists, and the end serves the next turn
+                is_last = message is messages[-1] and len(messages) > 2
+                plain["content"] = _marked(message["content"], message.get(CACHE_ENDS, ()), is_last)
+            sent.append(plain)
+        return sent
+
+    def lengthen_replies(self, cut_at: int) -> bool:
+        """Whether the next reply may be longer than one that was cut off at this limit."""
+        longer = min(2 * cut_at, self._most_reply_tokens)
+        if longer > self.reply_tokens:
+            log.warning("%s thought past %s tokens; it gets %s", self._title, f"{cut_at:,}", f"{longer:,}")
+            self.reply_tokens = longer
+        return self.reply_tokens > cut_at
+
+    def adapt(self, fault: Fault, body: dict[str, Any]) -> bool:
+        """Change a parameter that the server objects to. Each can change only so often."""
+        if fault.cause not in ("rejected", "overflow"):
+            return False
+        messages = body.get("messages", ())
+        sent = {*body, *(key for message in messages for key in message)}
+        if any(isinstance(message["content"], list) for message in messages):
+            sent.add("cache_control")
+        if fault.mentions("reasoning_content") and "reasoning_content" not in self._refused:
+            turns = [message for message in messages if message["role"] == "assistant"]
+            if any("reasoning_content" not in turn for turn in turns):
+                self._needs_reasoning_content = True
+                return True
+            if _WANTED.search(fault.said):
+                return False
+        for name in ("temperature", "stream", "include", "cache_control", "reasoning_content"):
+            if name in sent and fault.mentions(name):
+                if name == "temperature":
+                    log.warning("%s refuses this `temperature`; it runs at its own", self._title)
+                self._needs_reasoning_content &= name != "reasoning_content"
+                self._refused.add(name)
+                return True
+        return self._adapt_limit(fault, body)
+
+    def _adapt_limit(self, fault: Fault, body: dict[str, Any]) -> bool:
+        name = next(name for name in _LIMIT_NAMES if name in body)
+        window = _WINDOW.search(fault.said)
+        if window and body[name] > (third := max(int(window[1]) // 3, _SHORTEST_REPLY)):
+            self.reply_tokens = self._most_reply_tokens = third
+        elif window or not fault.mentions("max_tokens"):
+            return False
+        elif _TOO_MUCH.search(fault.said) and body[name] >= 2 * _SHORTEST_REPLY:
+            self.reply_tokens = self._most_reply_tokens = body[name] // 2
+        elif name == "max_tokens" and fault.cause == "rejected":
+            self._limit_name = "max_completion_tokens"
+        else:
+            return False
+        return True
+
+
+def _marked(text: str | None, ends: Sequence[int], to_the_end: bool) -> Any:
+    """The text in parts, with `cache_control` on each that ends a prefix worth keeping."""
+    if not text or not (ends or to_the_end):
+        return text
+    mark = {"cache_control": {"type": "ephemeral"}}
+    return [
+        {"type": "text", "text": text[start:end], **(mark if end is not None or to_the_end else {})}
+        for start, end in zip([0, *ends], [*ends, None], strict=True)
+        if text[start:end].strip()
+    ]

@@ -1,0 +1,1 @@
+"""`check`: tries a task as a night would."""

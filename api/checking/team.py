@@ -1,0 +1,151 @@
+"""What each specialist may do, whether its model answers, and what a night of them would cost."""
+
+import math
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+from trialforge.api.checking.result import Night, SpecialistCheck
+from trialforge.config.advisers import adviser_specs
+from trialforge.config.specialists import DEFAULT_MODEL_TEAM, LlmSpec, Price, SpecialistSpec, TunerSpec
+from trialforge.decide.budget import seconds_per_run
+from trialforge.decide.certificate import certificate_seeds
+from trialforge.decide.next_step import baseline_runs
+from trialforge.errors import Cancelled, ModelRefused, ModelUnavailable, TrialforgeError
+from trialforge.evaluators.legality.check import may_edit
+from trialforge.events import RECIPE
+from trialforge.flows.engine.context import Campaign
+
+_PING = Path(__file__).parents[1] / "templates" / "ping.txt"
+_PING_TOKENS = 16
+_PING_SECONDS = 120
+_PING_PATIENCE = 3
+_REQUEST_KEYS = {"model", "base_url", "api_key_env", "api", "reasoning_effort", "extra_body"}
+_NIGHT_SECONDS = 8 * 3600
+_SHORT_REQUEST = 1000, 200
+"""Input and output tokens: a brief without source or lineage, and a one-line edit."""
+
+
+def check_specialists(
+    campaign: Campaign, recipe: Mapping[str, bytes]
+) -> tuple[list[SpecialistCheck], list[str]]:
+    """Every specialist, and what would end a night at its first proposal."""
+    task = campaign.task
+    needs_cost = task.budget.is_priced
+    listed: tuple[SpecialistSpec, ...] = task.specialists or (
+        *DEFAULT_MODEL_TEAM,
+        TunerSpec(name="tuner", kind="tuner"),
+    )
+    found, failures = [], []
+    asked: dict[str, tuple[bool, bool]] = {}
+    for spec in listed:
+        plays = spec.name in campaign.team
+        spec = campaign.team[spec.name].spec if plays else spec
+        editable = tuple(sorted(filter(may_edit(task, spec.editable), recipe)))
+        specialist = SpecialistCheck(name=spec.name, kind=spec.kind, plays=plays, editable=editable)
+        if plays and isinstance(spec, TunerSpec):
+            specialist = specialist.model_copy(update={"constants": _constants(campaign, spec)})
+        if plays and isinstance(spec, LlmSpec):
+            if (server := spec.model_dump_json(include=_REQUEST_KEYS)) not in asked:
+                silence, reports_cost = _ask(campaign, spec)
+                asked[server] = silence is None, reports_cost
+                failures += [silence] if silence else []
+            answers, reports_cost = asked[server]
+            specialist = specialist.model_copy(
+                update={"model": spec.model, "answers": answers, "reports_cost": reports_cost}
+            )
+            if needs_cost and answers and not (reports_cost or _price(spec)):
+                failures.append(
+                    f"The budget has a `cost`, but {spec.model} reports none. Give specialist {spec.name} "
+                    "`price: {input: 1.25, output: 10}`, in US dollars per million tokens."
+                )
+        found.append(specialist)
+    for adviser in adviser_specs(task.lessons, task.review):  # at night, one that fails only sits out
+        silence, reports_cost = _ask(campaign, adviser)
+        if silence or (needs_cost and not (reports_cost or _price(adviser))):
+            failures.append(
+                silence
+                or f"The budget has a `cost`, but {adviser.model} reports none. Give {adviser.who} a `price`."
+            )
+    return found, failures
+
+
+def _constants(campaign: Campaign, spec: TunerSpec) -> tuple[str, ...]:
+    from trialforge.agents.constants.find import find_constants
+    from trialforge.agents.tuner.specialist import tuned_axes
+
+    assert campaign.state.task is not None, "the campaign is open"
+    with campaign.checkout(campaign.state.task.digests[RECIPE]) as code:
+        return tuple(tuned_axes(spec, find_constants(code, may_edit(campaign.task, spec.editable)), []))
+
+
+def _ask(campaign: Campaign, spec: LlmSpec) -> tuple[str | None, bool]:
+    """Why the model gave no answer, and whether its server said what the answer cost."""
+    from trialforge.agents.model.client import Allowance, Model, Overflow, Stopped
+
+    seconds = min(spec.timeout, _PING_SECONDS)
+    model = Model(spec.model_copy(update={"patience": min(spec.patience, _PING_PATIENCE)}))
+    request = {"messages": [{"role": "user", "content": _PING.read_text().strip()}]}
+    try:
+        answer, _ = model.ask(
+            request, _PING_TOKENS, Allowance(time.monotonic() + seconds, campaign.ledger.cancel)
+        )
+    except ModelRefused as refusal:
+        return str(refusal), False
+    except ModelUnavailable as outage:
+        said = str(outage).partition("): ")[2].partition("\n")[0]
+        return f"{model.title} does not answer: {said}\nCheck the server and its URL.", False
+    except (Stopped, Overflow) as stop:
+        return f"{model.title} gave no answer to a one-line request: {stop}.", False
+    except Cancelled:
+        raise TrialforgeError("The check was stopped before it finished.") from None
+    return None, answer.usage is not None and answer.usage.bill is not None
+
+
+def _price(spec: LlmSpec) -> Price | None:
+    from trialforge.agents.model.cost import listed_price
+    from trialforge.agents.model.endpoint import find_endpoint
+
+    return spec.price or listed_price(spec.model or "", find_endpoint(spec).shown)
+
+
+def night(campaign: Campaign, smoke_seconds: float) -> Night:
+    task, slots = campaign.task, campaign.slots.count
+    evaluation = seconds_per_run(campaign.state.baseline)
+    fixed = evaluation * (baseline_runs(task) + 2 * certificate_seeds(task))
+    each = evaluation + smoke_seconds
+
+    def fitting(evaluator_seconds: float) -> int:
+        return max(0, math.floor((evaluator_seconds - fixed) / each))
+
+    scopes = (campaign.bounds, task.budget.total)
+    most = [bounds.trials for bounds in scopes if bounds.trials is not None]
+    most += [fitting(bounds.time * slots) for bounds in scopes if bounds.time]
+    most += [fitting(bounds.evaluator_time) for bounds in scopes if bounds.evaluator_time]
+    trials = min(most, default=None)
+
+    specs = [member.spec for member in campaign.team.values()]
+    prices = {spec.name: _cost_of_a_proposal(spec) for spec in specs}
+    known = [price for price in prices.values() if price]
+    costs: list[float | None] = [None, None]
+    if specs and len(known) == len(specs) and trials is not None:
+        cap = min((bounds.cost for bounds in scopes if bounds.cost), default=math.inf)
+        costs = [min(cap, trials * sum(side) / len(specs)) for side in zip(*known, strict=True)]
+    return Night(
+        trials=trials,
+        evaluator_hours=None if trials is None else (fixed + trials * each) / 3600,
+        trials_in_8_hours=fitting(_NIGHT_SECONDS * slots),
+        least_cost_usd=costs[0],
+        most_cost_usd=costs[1],
+        unpriced=tuple(name for name, price in prices.items() if price is None),
+    )
+
+
+def _cost_of_a_proposal(spec: SpecialistSpec) -> tuple[float, float] | None:
+    """From one short request to all of its `max_tokens` at the higher price."""
+    if isinstance(spec, TunerSpec):
+        return 0, 0
+    if not isinstance(spec, LlmSpec) or (price := _price(spec)) is None:
+        return None
+    most = spec.max_tokens * max(price.input, price.output) / 1e6
+    return min(most, (_SHORT_REQUEST[0] * price.input + _SHORT_REQUEST[1] * price.output) / 1e6), most

@@ -1,0 +1,105 @@
+"""Hands a campaign's head, or its data, to the user."""
+
+from contextlib import closing
+from pathlib import Path
+
+from trialforge.changes import Origin
+from trialforge.errors import BadInput
+from trialforge.lineage.database.dump import dump_tables, fine_tuning_records
+from trialforge.lineage.export.commits import export_steps
+from trialforge.lineage.export.repository import export_branch, export_patch, export_repository
+from trialforge.lineage.export.summary import export_summary
+from trialforge.lineage.git.repository import Repository
+from trialforge.lineage.home import existing_campaign, find_home
+from trialforge.lineage.journal.ledger import read_state
+from trialforge.records import Record
+from trialforge.state.fold import State
+
+
+class Exported(Record):
+    campaign: str
+    head: int
+    where: str
+    """What was written, in words."""
+    summary: str
+    """Markdown, fit for a pull request."""
+
+
+def export(
+    campaign: str,
+    *,
+    output: str | Path | None = None,
+    branch: str | None = None,
+    patch: str | Path | None = None,
+    home: str | Path | None = None,
+) -> Exported:
+    """The head as a new git repository, as a new branch of the recipe's own, or as one patch."""
+    if sum(choice is not None for choice in (output, branch, patch)) != 1:
+        raise BadInput("Give exactly one of --output DIR, --branch NAME and --patch FILE")
+    folder = existing_campaign(find_home(home), campaign)
+    state, _ = read_state(folder)
+    if state.task is None or state.task.reference is None or not state.chain:
+        raise BadInput(
+            f"The campaign {campaign} has no code to export: it was imported, or has no baseline yet"
+        )
+    if output is None and len(state.chain) == 1:
+        raise BadInput(f"The campaign {campaign} has kept nothing yet. --output DIR exports its baseline")
+    if not folder.repository.is_dir():
+        raise BadInput(f"{folder.repository} is missing; restore it from a backup")
+    steps = export_steps(state)
+    with closing(Repository(folder.repository)) as repository:
+        if output is not None:
+            export_repository(repository, steps, Path(output).expanduser())
+            where = f"the repository {output}"
+        elif branch is not None:
+            origin = _origin(state)
+            export_branch(repository, steps, origin, branch)
+            where = f"the branch {branch} of {origin.path}"
+        elif patch is not None:
+            inside = None if state.task.forked_from else state.origin
+            prefix = inside.prefix if inside else ""
+            write_file(patch, export_patch(repository, steps[0].commit, steps[-1].commit, prefix))
+            where = f"{patch}, for `git apply` in {inside.path if inside else 'a copy of the baseline'}"
+    return Exported(campaign=campaign, head=state.head.number, where=where, summary=export_summary(state))
+
+
+def _origin(state: State) -> Origin:
+    if state.task and state.task.forked_from:
+        problem = f"starts from {state.task.forked_from}, not from a commit of your repository"
+    elif state.origin is None:
+        problem = "started from a recipe that was in no git repository with a commit"
+    else:
+        return state.origin
+    raise BadInput(f"The campaign {state.name} {problem}. Export with --output DIR or --patch FILE instead")
+
+
+def dump(
+    campaign: str, *, output: Path | None = None, records: Path | None = None, home: str | Path | None = None
+) -> dict[str, int]:
+    """Gives each file that was written, with its number of rows."""
+    if output is None and records is None:
+        raise BadInput("Give --output DIR for Parquet tables, --records FILE for JSON Lines, or both")
+    folder, written = existing_campaign(find_home(home), campaign), {}
+    lines = fine_tuning_records(folder) if records else []
+    if records and not lines:
+        raise BadInput(
+            f"The campaign {campaign} has no records: only the briefs of `llm` specialists are stored. "
+            "--output DIR writes its trials"
+        )
+    if output:
+        written = {
+            str(output / f"{table}.parquet"): rows for table, rows in dump_tables(folder, output).items()
+        }
+    if records:
+        write_file(records, "".join(f"{line}\n" for line in lines).encode())
+        written[str(records)] = len(lines)
+    return written
+
+
+def write_file(file: str | Path, content: bytes) -> None:
+    path = Path(file).expanduser()
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+    except OSError as error:
+        raise BadInput(f"Cannot write {path}: {error.strerror}; choose another file") from error

@@ -1,0 +1,1 @@
+"""`init`: writes a first task for a repository."""

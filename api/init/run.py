@@ -1,0 +1,140 @@
+"""Writes a first task for the user's own repository, and overwrites nothing."""
+
+import itertools
+import math
+import os
+import re
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+
+import jinja2
+import yaml
+
+from trialforge.api.init.task_draft import TaskDraft, draft_task
+from trialforge.config.load import load_task
+from trialforge.config.run_options import RunOptions
+from trialforge.errors import BadInput, TrialforgeError
+from trialforge.text import printable
+
+TEMPLATES = Path(__file__).parents[1] / "templates"
+_UNMEASURED_GATES = re.compile(r"^# gates: .*$", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Initialized:
+    task: Path
+    written: list[Path]
+    guesses: list[str]
+    steps: list[str]
+
+
+def init(folder: Path, *, script: str | None = None, held_out: Path | None = None) -> Initialized:
+    """With `held_out` text, the task scores a causal language model on it."""
+    root = folder.expanduser().resolve()
+    if not root.is_dir():
+        raise BadInput(f"{folder} is not a folder; give the one that holds your training script")
+    for task in (root / "task.yaml", root / "task.yml"):
+        if os.path.lexists(task):
+            raise BadInput(
+                f"{task} exists, and nothing was written. Try it with `trialforge check`, or move it away first"
+            )
+    if held_out is not None and not (held_out := held_out.expanduser().resolve()).is_file():
+        raise BadInput(f"--held-out: {held_out} is no file; give a text that the model is never trained on")
+    draft = draft_task(root, script)
+    draft.language_model |= held_out is not None
+
+    evaluator, predict = _free(root, "evaluator", ""), _free(root, "predict", ".py")
+    copied = {f"{evaluator}/score.py": "score.py.txt"}
+    if draft.language_model:
+        copied = {
+            f"{evaluator}/score.py": "bytes_score.py.txt",
+            f"{evaluator}/split.py": "bytes_split.py.txt",
+            predict: "bytes_predict.py.txt",
+        }
+    files = {path: (TEMPLATES / name).read_text() for path, name in copied.items()}
+    text = None
+    if held_out:
+        text = f"./{held_out.relative_to(root)}" if held_out.is_relative_to(root) else str(held_out)
+    files["task.yaml"] = _task_text(draft, evaluator=evaluator, predict=predict, held_out=text)
+    for path, content in files.items():
+        (root / path).parent.mkdir(exist_ok=True)
+        with (root / path).open("x", encoding="utf-8") as file:
+            file.write(content)
+    _explain_scoring(draft, evaluator, predict, trusted=held_out is not None)
+    return Initialized(
+        root / "task.yaml", [root / path for path in sorted(files)], draft.guesses, draft.steps
+    )
+
+
+def write_time_gate(task: Path, options: RunOptions) -> str:
+    """Run the baseline of a task that `init` just wrote, and fill in its `gates` line."""
+    from trialforge.api.checking.run import check_task
+
+    checked = check_task(load_task(task, options.home), options.model_copy(update={"trials": 0}))
+    if checked.suggested_gates is None:
+        why = "\n".join(checked.failures)
+        raise TrialforgeError(
+            f"{why}\nThe files stay. Once it runs, `trialforge check` prints the `gates` line."
+        )
+    text = task.read_text(encoding="utf-8")
+    task.write_text(_UNMEASURED_GATES.sub(checked.suggested_gates, text), encoding="utf-8")
+    return checked.suggested_gates
+
+
+def _free(root: Path, stem: str, suffix: str) -> str:
+    names = (f"{stem}{f'_{number}' * (number > 1)}{suffix}" for number in itertools.count(1))
+    return next(name for name in names if not os.path.lexists(root / name))
+
+
+def _task_text(draft: TaskDraft, **values: str | None) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(TEMPLATES),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters.update(
+        yaml=_scalar,
+        shell=shlex.quote,
+        lines=lambda text: printable(text).splitlines(),
+        commented=lambda text: re.sub(r"(?m)^( *)(?=\S)", r"# \1", text),
+    )
+    return environment.get_template("task.yaml.jinja").render(draft=draft, **values)
+
+
+def _scalar(text: str) -> str:
+    """On one line, and read back as the same text."""
+    style = None if text.isprintable() else '"'
+    listed = yaml.safe_dump(
+        [text], default_style=style, default_flow_style=True, width=math.inf, allow_unicode=True
+    )
+    return listed.strip()[1:-1]
+
+
+def _explain_scoring(draft: TaskDraft, evaluator: str, predict: str, *, trusted: bool) -> None:
+    if (metric := draft.metric) and not trusted:
+        where = f"{draft.script}, line {metric.line}" if metric.line else draft.script
+        better = "lower" if metric.direction == "minimize" else "higher"
+        draft.guesses.append(f"The metric is {metric.name}, printed by {where}; {better} is better.")
+    if draft.language_model:
+        saving = (
+            f"end {draft.script} with these lines ({predict} explains them):\n"
+            f"  + from {Path(predict).stem} import save_model\n  + save_model(model, length=CONTEXT_LENGTH)"
+        )
+        draft.steps.append(
+            f"To hand the model to {predict}, {saving}"
+            if trusted
+            else "This looks like a causal language model. For scores that a candidate cannot forge, switch on the "
+            f"lines in task.yaml for {predict} and {evaluator}/score.py, and {saving}"
+        )
+    elif metric:
+        draft.steps.append(
+            "The scores are self-reported for now, so no certificate can say `improved`. "
+            f"To change that, fill in {evaluator}/score.py and switch to it in task.yaml."
+        )
+    else:
+        draft.steps.append(
+            f"No printed metric was found: fill in {evaluator}/score.py, and `metric` in task.yaml."
+        )

@@ -1,0 +1,140 @@
+"""The commands that come before a first campaign."""
+
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from trialforge.cli.options import Format, Gpus, Model, Sandbox, Slots, TaskName
+from trialforge.cli.output import print_json, print_table, say
+from trialforge.errors import BadInput, TrialforgeError
+from trialforge.lineage.home import find_home
+from trialforge.units import format_duration, format_size
+
+if TYPE_CHECKING:
+    from trialforge.api.checking.result import Checked, Headroom, Night, SpecialistCheck
+
+app = typer.Typer()
+_MOST_LISTED = 12
+
+
+@app.command()
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Your repository.")] = Path(),
+    script: Annotated[str | None, typer.Option(metavar="FILE", help="The training script, in DIR.")] = None,
+    held_out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Score a causal language model on this text.")
+    ] = None,
+    measure: Annotated[
+        bool, typer.Option("--measure", help="Run the baseline, and gate run_seconds near its time.")
+    ] = False,
+    sandbox: Sandbox = "auto",
+) -> None:
+    """Write a task for your own repository."""
+    from trialforge.api.init import run
+    from trialforge.config.run_options import RunOptions
+
+    if sandbox != "auto" and not measure:
+        raise BadInput("--sandbox is given, but nothing runs without --measure; add it, or drop --sandbox")
+    made = run.init(folder, script=script, held_out=held_out)
+    say(
+        f"Wrote {', '.join(str(path.relative_to(made.task.parent)) for path in made.written)} in {made.task.parent}"
+    )
+    _print_list("Guessed", made.guesses)
+    _print_list("Left for you", made.steps)
+    if measure:
+        gates = run.write_time_gate(made.task, RunOptions.checked(home=find_home(), sandbox=sandbox))
+        say("", f"Measured the baseline, and wrote: {gates}")
+    say("", f"Next: trialforge check {shlex.quote(str(folder))}")
+
+
+@app.command()
+def check(
+    task: TaskName,
+    model: Model = None,
+    sandbox: Sandbox = "auto",
+    gpus: Gpus = None,
+    slots: Slots = None,
+    output_format: Format = "text",
+) -> None:
+    """Try a task before a night is spent on it."""
+    from trialforge.api.checking import run
+
+    checked = run.check(task, model=model, sandbox=sandbox, gpus=gpus, slots=slots)
+    if output_format == "json":
+        print_json(checked)
+    else:
+        _print_checked(checked)
+    if not checked.ready:
+        raise TrialforgeError("\n".join(checked.failures))
+
+
+def _print_list(title: str, items: list[str]) -> None:
+    if items:
+        say("", f"{title}:", *(f"* {item}" for item in items))
+
+
+def _print_checked(checked: "Checked") -> None:
+    where = f", {checked.slots} at a time in the {checked.sandbox} sandbox" if checked.sandbox else ""
+    say(f"{checked.task}: {'ready to run' if checked.ready else 'not ready'}{where}")
+    if baseline := checked.baseline:
+        marked, seeds = " (self-reported)" * checked.self_reported, len(baseline.scores)
+        say(
+            f"  baseline   {checked.metric} {baseline.score:.6g}{marked} over {seeds} seed{'s' * (seeds != 1)}",
+            f"  noise      {'unknown' if baseline.noise is None else f'{baseline.noise:.2g}'}",
+            f"  time       {format_duration(baseline.run_seconds)} to run, "
+            f"{format_duration(baseline.evaluation_seconds)} for a whole evaluation",
+            f"  memory     {format_size(baseline.peak_memory) if baseline.peak_memory else 'too brief to measure'}",
+            "",
+        )
+        print_table(["limit", "baseline", "allowed", "headroom"], [_limit_row(row) for row in checked.limits])
+    if checked.suggested_gates:
+        say(
+            "",
+            "So that no gain is bought with compute, put this in the task file:",
+            f"  {checked.suggested_gates}",
+        )
+    _print_list("Specialists", [_specialist_line(specialist) for specialist in checked.specialists])
+    _print_list("A night", _night_lines(checked.night) if checked.night else [])
+    _print_list("Warnings", list(checked.warnings))
+
+
+def _limit_row(row: "Headroom") -> list[str]:
+    show = {"seconds": format_duration, "bytes": format_size}.get(row.unit, "{:.4g}".format)
+    share = f" ({row.headroom / row.limit:.0%})" if row.unit and row.limit else ""
+    return [row.name, show(row.measured), f"{row.comparison} {show(row.limit)}", show(row.headroom) + share]
+
+
+def _listed(names: tuple[str, ...]) -> str:
+    more = f" and {len(names) - _MOST_LISTED} more" if len(names) > _MOST_LISTED else ""
+    return ", ".join(names[:_MOST_LISTED]) + more or "nothing"
+
+
+def _specialist_line(specialist: "SpecialistCheck") -> str:
+    line = f"{specialist.name} ({specialist.kind}) may edit {_listed(specialist.editable)}"
+    if not specialist.plays:
+        return f"{line}; it sits out, with {'no --model' if specialist.kind == 'llm' else 'nothing to tune'}"
+    if specialist.model:
+        return f"{line}; {specialist.model} {'answers' if specialist.answers else 'does not answer'}"
+    return f"{line}; it tunes {_listed(specialist.constants)}" if specialist.constants else line
+
+
+def _night_lines(night: "Night") -> list[str]:
+    budget = "The budget sets no number of trials."
+    if night.evaluator_hours is not None:
+        budget = (
+            f"The budget allows up to {night.trials:,} trials: {night.evaluator_hours:.2g} evaluator hours "
+            "with the baseline and the certificate, before repeats of promising trials."
+        )
+    if night.most_cost_usd == 0:
+        dollars = "No model is paid for."
+    elif night.least_cost_usd is not None:
+        dollars = (
+            f"Models would cost from ${night.least_cost_usd:,.2f} (one short request a trial) "
+            f"to ${night.most_cost_usd:,.2f} (all of `max_tokens`, or the budget's `cost`)."
+        )
+    else:
+        why = f": no `price` is known for {_listed(night.unpriced)}" if night.unpriced else ""
+        dollars = f"The cost in dollars is unknown{why}."
+    return [budget, f"Eight hours hold up to {night.trials_in_8_hours:,} trials.", dollars]

@@ -1,0 +1,45 @@
+"""The command that writes a campaign's report."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from trialforge.cli.options import CampaignName, Format
+from trialforge.cli.output import print_json, say
+from trialforge.errors import BadInput
+from trialforge.lineage.home import existing_campaign, find_home
+from trialforge.units import format_size
+
+app = typer.Typer()
+
+
+@app.command()
+def report(
+    campaign: CampaignName,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The HTML file to write.")],
+    output_format: Format = "text",
+) -> None:
+    """Write one self-contained HTML page about a campaign."""
+    from trialforge.cli.report.page import render_page
+    from trialforge.lineage.journal.ledger import read_state
+    from trialforge.lineage.locks import is_held
+
+    folder, output = existing_campaign(find_home(), campaign), output.expanduser()
+    if output.is_dir():
+        raise BadInput(f"{output} is a folder; name a file, such as {output / f'{campaign}.html'}")
+    if not output.parent.is_dir():
+        raise BadInput(f"There is no folder {output.parent} to write {output.name} in; create it first")
+    if output.resolve().is_relative_to(folder.path.parent):
+        raise BadInput(f"{output} is among the campaigns' own files; write the report somewhere else")
+
+    held = is_held(folder.lock)
+    page = render_page(read_state(folder)[0], held=held).encode()
+    try:
+        output.write_bytes(page)
+    except OSError as error:
+        raise BadInput(f"Cannot write {output}: {error.strerror}; choose another place") from error
+    if output_format == "json":
+        print_json({"campaign": campaign, "output": str(output.resolve()), "bytes": len(page)})
+    else:
+        say(f"Wrote {output} ({format_size(len(page))}). It opens in a browser, with no network.")

@@ -1,0 +1,99 @@
+"""Puts the report together: the template, its styles and scripts, Bokeh, and the campaign's data."""
+
+import base64
+import gzip
+import hashlib
+import shlex
+from datetime import UTC, datetime
+from decimal import Decimal
+from importlib.metadata import distribution
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+from pydantic_core import to_json
+
+from trialforge.cli.report import facts
+from trialforge.cli.report.trials import trial_details, trial_rows
+from trialforge.state.fold import State
+from trialforge.state.summary import summarize
+from trialforge.text import one_line, printable
+from trialforge.units import format_duration
+
+PAGE = Path(__file__).with_name("assets")
+SCRIPTS = ("shared.js", "trial.js", "table.js", "tree.js", "charts.js", "start.js")
+BOKEH = ("bokeh.min.js", "bokeh-api.min.js")
+BLOCK = 100
+"""Details are packed for this many trials together, so that a click unpacks few of them."""
+
+
+def render_page(state: State, *, held: bool) -> str:
+    summary, rows = summarize(state, held=held), trial_rows(state)
+    details, forecasts = trial_details(state), facts.forecasts(state, rows)
+    data = {
+        **summary.model_dump(include={"campaign", "metric", "self_reported", "noise"}),
+        "sign": state.sign,
+        "epoch": state.epoch,
+        "chain": state.chain,
+        "forecasts": forecasts.points,
+        "rows": rows,
+        "block": BLOCK,
+    }
+    bokeh = Path(str(distribution("bokeh").locate_file("bokeh/server/static/js")))
+    scripts = [_joined(bokeh, BOKEH), _joined(PAGE, SCRIPTS)]
+    template = _templates().get_template("report.html")
+    return template.render(
+        state=state,
+        summary=summary,
+        rows=rows,
+        imported=bool(state.task and state.task.reference is None),
+        story=facts.story(state),
+        specialists=facts.records(rows, "specialist"),
+        edits=facts.records(rows, "edit"),
+        forecasts=forecasts,
+        spending=facts.spending(state),
+        written_at=datetime.now(UTC),
+        script_hashes=[base64.b64encode(hashlib.sha256(text.encode()).digest()).decode() for text in scripts],
+        scripts=[Markup(text) for text in scripts],
+        styles=Markup(_joined(PAGE, ("page.css", "parts.css"))),
+        data=_packed(data),
+        blocks=[_packed(details[start : start + BLOCK]) for start in range(0, len(details), BLOCK)],
+    )
+
+
+def _joined(folder: Path, names: tuple[str, ...]) -> str:
+    return "\n".join((folder / name).read_text(encoding="utf-8") for name in names)
+
+
+def _packed(value: Any) -> str:
+    """Small, and in an alphabet that cannot close a tag."""
+    return base64.b64encode(gzip.compress(to_json(value, inf_nan_mode="null"), 6, mtime=0)).decode()
+
+
+def _templates() -> jinja2.Environment:
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(PAGE),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+    templates.filters |= {
+        "number": _number,
+        "count": "{:,}".format,
+        "duration": format_duration,
+        "line": one_line,
+        "quote": shlex.quote,
+    }
+    return templates
+
+
+def _number(value: float | None, digits: int = 6) -> str:
+    if value is None:
+        return "none"
+    text = f"{value + 0.0:.{digits}g}"
+    if "e" in text and 1e-7 < abs(value) < 1e12:
+        text = f"{value:,.0f}" if abs(value) > 1 else f"{Decimal(text):f}"
+    return text.replace("-", "\N{MINUS SIGN}")

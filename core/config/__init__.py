@@ -1,0 +1,1 @@
+"""The task file and a run's options."""

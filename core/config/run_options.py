@@ -1,0 +1,48 @@
+"""What a run is asked for, beside its task file."""
+
+import os
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import Field, ValidationError
+
+from trialforge.config.fields import Duration, Name, Section, StoreAddress, Text
+from trialforge.errors import BadInput
+
+SandboxChoice = Literal["auto", "docker", "bubblewrap", "process"]
+MOST_SLOTS = 1024
+
+
+def from_environment(option: Literal["store", "ray"]) -> str | None:
+    return os.environ.get(f"TRIALFORGE_{option.upper()}", "").strip() or None
+
+
+class RunOptions(Section):
+    home: Path
+    campaign: Name | None = None
+    trials: int | None = Field(default=None, ge=0)
+    time: Duration | None = None
+    slots: int | None = Field(default=None, ge=1, le=MOST_SLOTS)
+    gpus: str | None = None
+    certify: bool = True
+    sandbox: SandboxChoice = "auto"
+    model: Text | None = None
+    seed: int | None = Field(default=None, ge=0)
+    store: StoreAddress | None = None
+    ray: Text | None = None
+
+    @classmethod
+    def for_a_run(cls, *, store: str | None = None, ray: str | None = None, **given: Any) -> Self:
+        """With the defaults that the environment holds."""
+        return cls.checked(
+            store=store or from_environment("store"), ray=ray or from_environment("ray"), **given
+        )
+
+    @classmethod
+    def checked(cls, **given: Any) -> Self:
+        try:
+            return cls.model_validate(given)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            cause = problem["msg"].removeprefix("Value error, ").replace("Input should", "should")
+            raise BadInput(f"--{problem['loc'][0]}: {cause}") from error

@@ -1,0 +1,289 @@
+"""The task file: what to improve and how it is measured. Once loaded, every path is absolute."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, WithJsonSchema, field_validator, model_validator
+
+from trialforge.config.advisers import Distilling, Reviewing
+from trialforge.config.fields import (
+    AnyPath,
+    DataPath,
+    Duration,
+    ExistingPath,
+    Gate,
+    Name,
+    OneOrMore,
+    Regex,
+    Section,
+    Size,
+    Text,
+    VariableName,
+    VariableValue,
+    lower_case,
+)
+from trialforge.config.search import Search
+from trialforge.config.specialists import SpecialistSpec
+from trialforge.records import Control, Direction, Split
+
+TASK_VERSION = 1
+DEFAULT_TRIALS = 20
+
+
+class Metric(Section):
+    name: Text
+    """The scorer's number that is improved, or `run_seconds` or `artifact_bytes`."""
+    direction: Annotated[Direction, BeforeValidator(lower_case)]
+
+    @property
+    def sign(self) -> int:
+        """A score times this is better when it is higher."""
+        return 1 if self.direction == "maximize" else -1
+
+
+class SplitData(Section):
+    dev: DataPath
+    """What the search uses."""
+    test: DataPath
+    """Sealed: certificates alone use it."""
+
+
+class _Limited(Section):
+    data: DataPath | SplitData | None = None
+    """A file, a folder or an `s3://` address, read-only at `$TRIAL_DATA`; or `{dev: PATH, test: PATH}`."""
+    timeout: Duration = 3600
+    memory: Size | None = None
+    """Default: three quarters of the machine's."""
+    cpus: float | None = Field(default=None, ge=0.01)
+    """Default: the machine's cores, shared among the slots."""
+    gpus: int = Field(default=0, ge=0)
+    """Devices that are its own while it runs."""
+    shm: Size = 2 * 10**9
+    """The size of /dev/shm."""
+    processes: int = Field(default=4096, ge=8)
+    """Processes and threads at once."""
+    disk: Size = 50 * 10**9
+    """All that it writes."""
+    output: Size = 100 * 10**6
+    """All that it prints."""
+
+    def data_for(self, split: Split) -> Path | None:
+        if isinstance(self.data, SplitData):
+            return self.data.test if split == "test" else self.data.dev
+        return self.data
+
+
+class Stage(_Limited):
+    command: Text
+    """Runs in `sh -c`."""
+
+
+class ScoreStage(_Limited):
+    """Either a `command` among the evaluator's `files`, or a `pattern` over what `run` printed."""
+
+    command: Text | None = None
+    """Runs in `sh -c`, and prints a JSON object as its last line."""
+    files: ExistingPath | None = None
+    """The evaluator's code, which no candidate or specialist can read."""
+    pattern: Regex | None = None
+    """Its one group is the score. The campaign is then self-reported."""
+
+    @model_validator(mode="after")
+    def _is_one_kind(self) -> Self:
+        if self.pattern is None:
+            if self.command is None:
+                raise ValueError("give a `command` that prints the score, or a `pattern` that finds it")
+        elif others := sorted(self.model_dump(exclude_defaults=True).keys() - {"pattern"}):
+            raise ValueError(f"`pattern` runs nothing, so remove `{others[0]}`, or remove `pattern`")
+        elif re.compile(self.pattern).groups != 1:
+            raise ValueError(r"`pattern` needs exactly one group, around the number: 'loss: (\S+)'")
+        return self
+
+
+class Stages(Section):
+    smoke: Stage | None = None
+    """A quick check before the first real run. It gets `run`'s data."""
+    proxy: Stage | None = None
+    """A short stand-in for `run`, with its data; only promising candidates get the full one."""
+    run: Stage
+    """Trains. What it leaves in `$TRIAL_OUTPUT` is the artifact."""
+    predict: Stage | None = None
+    """Applies the artifact to inputs that come without answers."""
+    score: ScoreStage
+
+    def named(self) -> dict[str, Stage | ScoreStage]:
+        return {name: stage for name, stage in self if stage is not None}
+
+
+class Limits(Section):
+    artifact_size: Size = 20 * 10**9
+    count_code: bool = False
+    """Whether the recipe's files count toward `artifact_size`."""
+    diff_size: Size = 10**6
+    recipe_size: Size = 200 * 10**6
+
+
+class Rules(Section):
+    forbidden_imports: OneOrMore[Text] = ()
+    """Modules that an edit may not start to import."""
+    forbidden_patterns: OneOrMore[Regex] = ()
+    """Regular expressions that no added line may match."""
+    check: Text | None = None
+    """A command that runs among the evaluator's `files` with the candidate's code at
+    `$TRIAL_CANDIDATE`. An exit status other than 0 makes the edit illegal."""
+
+
+class Bounds(Section):
+    trials: int | None = Field(default=None, ge=0)
+    """New proposals."""
+    time: Duration | None = None
+    """Wall time, the baseline and the certificate included."""
+    evaluator_time: Duration | None = None
+    """Time in sandboxes, summed over the slots."""
+    cost: float | None = Field(default=None, gt=0)
+    """Model spend in US dollars."""
+    target: float | None = None
+    """Stop once the head's score is this good."""
+    plateau: int | None = Field(default=None, ge=1)
+    """Stop after this many proposals without a keep."""
+
+
+class Budget(Bounds):
+    """Bounds one run. With no `trials`, `time`, `evaluator_time` or `plateau`, a run makes 20 trials."""
+
+    total: Bounds = Bounds()
+    """Bounds the campaign's life."""
+
+    @property
+    def is_priced(self) -> bool:
+        return self.cost is not None or self.total.cost is not None
+
+
+class Seeds(Section):
+    baseline: int = Field(default=3, ge=1)
+    certificate: int = Field(default=5, ge=1)
+    """For each of the head and the baseline."""
+
+
+class Prepare(Section):
+    command: Text
+    """Runs once, in the task's folder and outside any sandbox, and fills `$PREPARED`."""
+    inputs: OneOrMore[ExistingPath] = ()
+    """It runs again when one of these changes."""
+    timeout: Duration = 3600
+
+
+class Task(Section):
+    """A trialforge task."""
+
+    version: Literal[1] = 1
+    """The version of this file's format."""
+    name: Name
+    """Also the default name of its campaign."""
+    goal: Text
+    """Told to the specialists."""
+    recipe: ExistingPath
+    """A folder or a git repository. It is copied, never written to."""
+    editable: OneOrMore[Text] = ("*",)
+    """gitignore-style patterns inside the recipe."""
+    ignore: OneOrMore[Text] = ()
+    """What is not copied from the recipe, beside what its .gitignore files name."""
+    metric: Metric
+    stages: Stages
+    limits: Limits = Limits()
+    gates: dict[str, Annotated[Gate, WithJsonSchema({"type": "string", "pattern": r"^\s*[<>]=?"})]] = {}
+    """Bounds on any number that the scorer prints, judged on its mean."""
+    rules: Rules = Rules()
+    noise: float | None = Field(default=None, ge=0)
+    """The metric's standard deviation over seeds; measured where not given. 0 means deterministic."""
+    min_gain: float = Field(default=0, ge=0)
+    """The least gain worth a keep, in the metric's units."""
+    seeds: Seeds = Seeds()
+    budget: Budget = Budget()
+    specialists: tuple[SpecialistSpec, ...] | None = Field(default=None, min_length=1)
+    """Default: the tuner, and a team of `llm` specialists where a model is set."""
+    search: Search = Field(default_factory=Search)
+    lessons: Distilling | None = None
+    review: Reviewing | None = None
+    control: Annotated[Control, BeforeValidator(lower_case)] = "none"
+    """Takes an ingredient of the search away, to measure what it is worth."""
+    follow_ups: bool = False
+    """Whether a crash or a near miss goes back to its specialist as a trial that builds on the failed code."""
+    knowledge: OneOrMore[ExistingPath] = ()
+    """Text files that every brief includes."""
+    learn_from: OneOrMore[Name] = Field(default=(), max_length=10)
+    """Earlier or imported campaigns whose keeps and commonest failures every brief includes."""
+    prompts: ExistingPath | None = None
+    """A folder of Jinja files that replace the built-in ones of the same name."""
+    prepare: Prepare | None = None
+    image: Text | None = None
+    """The Docker image that stages run in."""
+    dockerfile: ExistingPath | None = None
+    """Builds the image that stages run in, once. Its folder is the build's context."""
+    python: ExistingPath | None = None
+    """The interpreter that stages run with. Default: the one that runs trialforge."""
+    compile_cache: bool = False
+    """Whether each run starts with a copy of what the baseline's compilers cached."""
+    env: dict[VariableName, VariableValue] = {}
+    """Variables for the candidate's stages."""
+    mounts: OneOrMore[ExistingPath] = ()
+    """Read-only folders for the candidate's stages, at their own paths."""
+    hide: OneOrMore[AnyPath] = ()
+    """More paths that no candidate or specialist may read."""
+    on_change: Annotated[Literal["stop", "restart"], BeforeValidator(lower_case)] = "stop"
+    """What a run does when the measurement has changed since the last one."""
+
+    @field_validator("version", mode="before")
+    @classmethod
+    def _is_readable(cls, version: Any) -> Any:
+        if isinstance(version, int) and version > TASK_VERSION:
+            raise ValueError(
+                f"this trialforge reads version {TASK_VERSION}; upgrade it to read version {version}"
+            )
+        return version
+
+    @field_validator("env")
+    @classmethod
+    def _leaves_ours_alone(cls, env: dict[str, str]) -> dict[str, str]:
+        if ours := [name for name in env if name.startswith("TRIAL_")]:
+            raise ValueError(f"the harness sets the TRIAL_ variables; rename {ours[0]}")
+        return env
+
+    @field_validator("specialists")
+    @classmethod
+    def _have_own_names(cls, team: tuple[SpecialistSpec, ...] | None) -> tuple[SpecialistSpec, ...] | None:
+        names = [specialist.name for specialist in team or ()]
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise ValueError(f"two specialists are named {twice[0]}; rename one")
+        return team
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if len(runtimes := [key for key in ("image", "dockerfile", "python") if getattr(self, key)]) > 1:
+            first, second = runtimes[:2]
+            raise ValueError(f"`{first}` brings its own Python; remove `{second}` or `{first}`")
+        if self.self_reported and self.stages.predict:
+            raise ValueError(
+                "a score `pattern` reads `run`'s output alone; remove `predict` or write a scorer"
+            )
+        if self.timed and self.noise == 0:
+            raise ValueError("`run_seconds` always varies; remove `noise: 0`")
+        if self.noise is None and min(self.seeds.baseline, self.seeds.certificate) < 2:
+            raise ValueError(
+                "one seed cannot measure the noise; raise `seeds` to 2 or more, or state `noise`"
+            )
+        return self
+
+    @property
+    def self_reported(self) -> bool:
+        return self.stages.score.pattern is not None
+
+    @property
+    def timed(self) -> bool:
+        return self.metric.name == "run_seconds"
+
+    @property
+    def certificate_split(self) -> Split:
+        sealed = any(isinstance(stage.data, SplitData) for stage in self.stages.named().values())
+        return "test" if sealed else "dev"

@@ -1,0 +1,1 @@
+"""The decisions, as functions of the state: what to try, keep and certify."""

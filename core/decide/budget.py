@@ -1,0 +1,126 @@
+"""What a run may still spend, and the name of its end when that is nothing."""
+
+import math
+from dataclasses import dataclass, replace
+from statistics import fmean, median
+
+from trialforge.config.task import DEFAULT_TRIALS, Bounds, Task
+from trialforge.decide.certificate import certificate_seeds
+from trialforge.decide.next_step import head_estimate
+from trialforge.events import End
+from trialforge.records import Trial
+from trialforge.state.fold import Spent, State
+from trialforge.units import format_duration
+
+MARGIN = 1.2
+"""Evaluations are expected to take this much longer than they did."""
+_RECENT = 12
+_FRUITLESS = 30
+_LARGEST_RESERVE = 0.6
+
+
+@dataclass(frozen=True)
+class Ending:
+    end: End
+    reason: str
+
+
+def run_bounds(task: Task, trials: int | None, time: float | None) -> Bounds:
+    given = {name: value for name, value in (("trials", trials), ("time", time)) if value is not None}
+    bounds = task.budget.model_copy(update=given)
+    if all(bound is None for bound in (bounds.trials, bounds.time, bounds.evaluator_time, bounds.plateau)):
+        return bounds.model_copy(update={"trials": DEFAULT_TRIALS})
+    return bounds
+
+
+def seconds_per_run(trial: Trial) -> float:
+    """How long its evaluations held a slot."""
+    runs = trial.full_runs[-_RECENT:]
+    return fmean((run.finished_at - run.started_at).total_seconds() for run in runs) if runs else 0
+
+
+def usual_seconds(state: State) -> float:
+    """What to expect of an evaluation of code that has not run yet."""
+    recent = [seconds_per_run(trial) for trial in state.trials[-_RECENT:] if trial.scores]
+    return max(median(recent or [0]), seconds_per_run(state.head) if state.chain else 0)
+
+
+@dataclass(frozen=True)
+class RemainingBudget:
+    """A run's bounds and the campaign's, against what both have spent `elapsed` seconds into the run."""
+
+    task: Task
+    bounds: Bounds
+    state: State
+    elapsed: float
+
+    def _scopes(self) -> list[tuple[str, Bounds, Spent]]:
+        before = self.state.spent_before_run
+        life = replace(self.state.spent, time=before.time + self.elapsed)
+        return [
+            ("this run's", self.bounds, life.since(before)),
+            ("the campaign's", self.task.budget.total, life),
+        ]
+
+    def left(self, name: str) -> float:
+        """Of `trials`, `time`, `evaluator_time` or `cost`."""
+        bounded = [(getattr(bounds, name), getattr(spent, name)) for _, bounds, spent in self._scopes()]
+        return float(min((bound - used for bound, used in bounded if bound is not None), default=math.inf))
+
+    def lacks(self, time: float = 0, evaluator_time: float = 0) -> Ending | None:
+        """The end that work of this length would run into."""
+        for whose, bounds, spent in self._scopes():
+            if bounds.time is not None and spent.time + time >= bounds.time:
+                limit = format_duration(bounds.time)
+                return Ending("time_spent", f"No further evaluation fits in {whose} time of {limit}.")
+            if (
+                bounds.evaluator_time is not None
+                and spent.evaluator_time + evaluator_time >= bounds.evaluator_time
+            ):
+                limit = format_duration(bounds.evaluator_time)
+                reason = f"No further evaluation fits in {whose} evaluator time of {limit}."
+                return Ending("evaluator_time_spent", reason)
+        return None
+
+    def bars_proposing(self) -> Ending | None:
+        state, sign = self.state, self.task.metric.sign
+        for whose, bounds, spent in self._scopes():
+            if bounds.target is not None:
+                score = head_estimate(state.head, self.task, state.experience)
+                if sign * (score - bounds.target) >= 0:
+                    return Ending("target_reached", f"The head reached {whose} target of {bounds.target:g}.")
+            if bounds.trials is not None and spent.trials >= bounds.trials:
+                return Ending("trials_spent", f"It has made {whose} {bounds.trials} trials.")
+            if bounds.cost is not None and spent.cost >= bounds.cost:
+                return Ending(
+                    "cost_spent", f"Models have cost ${spent.cost:.2f} of {whose} ${bounds.cost:.2f}."
+                )
+            if bounds.plateau is not None and min(state.proposals_since_keep, spent.trials) >= bounds.plateau:
+                return Ending("plateau", f"The last {bounds.plateau} proposals brought no keep.")
+        # Such proposals cost no evaluator time, so a run that only this bounds would never end.
+        if self.left("trials") == math.inf and state.unevaluated_in_a_row >= _FRUITLESS:
+            return Ending(
+                "no_specialists", f"The last {_FRUITLESS} proposals all failed before they were evaluated."
+            )
+        return None
+
+    def reserve(self, slots: int, room: tuple[float, float]) -> tuple[float, float]:
+        """The time and the evaluator time to hold back for the certificate, whichever trial ends as the head.
+
+        Nothing is held back for one that would take most of the `room` that the search began with, or a
+        slow candidate would keep every later run from making a trial.
+        """
+        state = self.state
+        contenders = (state.head, *(state.trials[number] for number in state.pending))
+        needs = (certificate_needs(self.task, state, trial, slots) for trial in contenders)
+        most_time, most_work = (_LARGEST_RESERVE * left for left in room)
+        fitting = [(time, work) for time, work in needs if time <= most_time and work <= most_work]
+        time, work = max(fitting, default=(0, 0))
+        return MARGIN * time, MARGIN * work
+
+
+def certificate_needs(task: Task, state: State, head: Trial, slots: int) -> tuple[float, float]:
+    """Its time and its evaluator time."""
+    sides = seconds_per_run(head), seconds_per_run(state.baseline)
+    work = certificate_seeds(task) * sum(sides)
+    return work / slots + max(sides) * (1 - 1 / slots), work

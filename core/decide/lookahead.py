@@ -1,0 +1,41 @@
+"""How far ahead of the slots to work: just far enough that none waits, since early work sees fewer results."""
+
+from collections.abc import Sequence
+from statistics import median
+
+from trialforge.config.task import Task
+
+SET_UP_SECONDS = 1.0
+"""An evaluation begins to set up this long before its slot is expected to be free."""
+_SUBMIT_SECONDS = 0.7
+_LEAST_GAP_SECONDS = 1.5
+_LEAST_GAP_SHARE = 0.02
+_MOST_AHEAD = 3
+
+
+def may_overlap(task: Task) -> bool:
+    """Where time is measured, nothing else may run beside a slot's work."""
+    return not task.timed and "run_seconds" not in task.gates
+
+
+def starts_within(horizon: float, ages: Sequence[float], slots: int, usual: float) -> int:
+    """How many more evaluations will want a slot within `horizon` seconds, beyond one for each slot now.
+
+    `ages` says how long each busy slot has been held, and `usual` how long one is held in all.
+    """
+    usual = max(usual, 0.01)
+    left = [max(0.0, usual - age) for age in ages] + [usual] * (slots - len(ages))
+    return sum(1 + int((horizon - seconds) / usual) for seconds in left if seconds <= horizon)
+
+
+def lookahead(
+    proposal_seconds: Sequence[float], scoring_seconds: float, ages: Sequence[float], slots: int, usual: float
+) -> int | None:
+    """How many proposals to have under way beyond the slots.
+
+    None where a slot would hardly wait for scoring and a proposal: the latest result is then worth more.
+    """
+    proposing = median(proposal_seconds or [0])
+    if proposing + scoring_seconds < max(_LEAST_GAP_SECONDS, _LEAST_GAP_SHARE * usual):
+        return None
+    return min(_MOST_AHEAD * slots, starts_within(1.1 * proposing + _SUBMIT_SECONDS, ages, slots, usual))

@@ -1,0 +1,323 @@
+"""A campaign's state: its journal, folded. Applying an event costs the same however long the history."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Any
+
+from trialforge import events
+from trialforge.changes import Origin
+from trialforge.records import Certificate, Evaluation, Failure, FailureLabel, Trial
+from trialforge.state.active_lessons import LessonBook
+from trialforge.state.ancestry import edits_in
+from trialforge.state.archive import Standings
+from trialforge.stats.estimates import Experience
+
+LEADERS = 10
+_OF_AN_EPOCH = (
+    *("task", "epoch", "origin", "chain", "leaders", "winners", "fingerprints", "preflights", "experience"),
+    *("standings", "look", "proposals_since_keep"),
+)
+
+
+@dataclass(frozen=True)
+class Spent:
+    trials: int = 0
+    time: float = 0
+    evaluator_time: float = 0
+    cost: float = 0
+
+    def since(self, earlier: "Spent") -> "Spent":
+        return Spent(**{name: value - getattr(earlier, name) for name, value in vars(self).items()})
+
+
+@dataclass
+class Look:
+    """A certificate in the making."""
+
+    number: int
+    head: int
+    runs: list[Evaluation] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Epoch:
+    """All that held under a baseline."""
+
+    chain: list[int]
+    digests: dict[str, str]
+    attributes: dict[str, Any]
+
+
+class State:
+    def __init__(self) -> None:
+        self.name = ""
+        self.seed = 0
+        self.task: events.TaskSet | None = None
+        self.run: events.RunStarted | None = None
+        """The run that has not ended: it is going on, or it was killed."""
+        self.ended: events.RunEnded | None = None
+        self.created_at: datetime | None = None
+        self.updated_at: datetime | None = None
+        self.trials: list[Trial] = []
+        """Indexed by number."""
+        self.pending: set[int] = set()
+        self.by_specialist: dict[str, list[int]] = defaultdict(list)
+        self.by_label: dict[FailureLabel, list[int]] = defaultdict(list)
+        self.drafts: dict[int, dict[int, events.Drafted]] = {}
+        """By trial, then by place."""
+        self.lessons = LessonBook()
+        self.merged_into: dict[int, int] = {}
+        self.side_runs: list[Evaluation] = []
+        """Those of certificates, replays and ablations, which are no part of a trial's score."""
+        self.looks = 0
+        self.certificates: list[Certificate] = []
+        self.ablations: list[events.Ablated] = []
+        self.notes: list[str] = []
+        self.requests: dict[str, int | None] = {}
+        """Those taken, with the trial that each became."""
+        self.caveats: dict[str, None] = {}
+        self.spent = Spent()
+        self.unpriced_calls = 0
+        self.before_restart: Epoch | None = None
+        """Kept until the new baseline stands."""
+        self._begin_run()
+        self._begin_epoch(0, None)
+
+    def _begin_run(self) -> None:
+        self.spent_before_run = self.spent
+        self.first_trial_of_run = len(self.trials)
+        self.aborts_in_a_row = 0
+        self.unevaluated_in_a_row = 0
+        self.scorer_crashes_in_a_row = 0
+        self.head_failure: Failure | None = None
+
+    def _begin_epoch(self, baseline: int, origin: Origin | None) -> None:
+        """Forget what only holds under one baseline, so that scores never mix."""
+        self.epoch = baseline
+        self.origin = origin
+        self.chain: list[int] = []
+        """The current baseline, then each keep; the last is the head."""
+        self.leaders: list[int] = []
+        """The best scores since the current baseline, best first."""
+        self.winners: list[int] = []
+        """The merge queue."""
+        self.fingerprints: dict[str, int] = {}
+        self.preflights: dict[str, Failure | None] = {}
+        self.experience = Experience()
+        self.standings = Standings()
+        self.look: Look | None = None
+        self.proposals_since_keep = 0
+
+    @property
+    def baseline(self) -> Trial:
+        return self.trials[self.chain[0]]
+
+    @property
+    def head(self) -> Trial:
+        return self.trials[self.chain[-1]]
+
+    @property
+    def head_edits(self) -> list[int]:
+        """The trials whose edits are in the head: keeps, and those that a kept line went through."""
+        if not (self.chain and self.task and self.task.reference):  # an imported log's parents are free-form
+            return self.chain[1:]
+        dropped = {ablated.trial: ablated.keep for ablated in self.ablations}
+        return sorted(edits_in(self.trials, self.chain[-1], dropped))
+
+    @property
+    def live_keeps(self) -> list[int]:
+        """The keeps that no ablation dropped, and no other line displaced."""
+        held = set(self.head_edits)
+        return [number for number in self.chain[1:] if number in held]
+
+    @property
+    def sign(self) -> int:
+        return self.task.sign if self.task else 1
+
+    @property
+    def noise(self) -> float | None:
+        return self.experience.noise(self.task.noise if self.task else None)
+
+    @property
+    def certificate(self) -> Certificate | None:
+        """The latest one, if it is about the head."""
+        latest = self.certificates[-1] if self.certificates else None
+        return latest if latest and self.chain and latest.head == self.chain[-1] else None
+
+    def standing(self, *, held: bool) -> str:
+        """`running`, `interrupted` or the name of its end, given whether a process holds its lock."""
+        if self.run and held:
+            return "running"
+        return self.ended.end if self.ended and self.ended.end and not self.run else "interrupted"
+
+    def apply(self, event: events.Event, at: datetime) -> None:
+        # The gap between a killed run's last event and the next run's first is downtime.
+        if (
+            self.run
+            and self.updated_at
+            and not isinstance(event, events.RunStarted | events.TaskSet | events.Noted)
+        ):
+            self._spend(time=max(0.0, (at - self.updated_at).total_seconds()))
+        if not isinstance(event, events.Noted):
+            self.updated_at = at
+        match event:
+            case events.Created():
+                self.name, self.created_at = event.campaign, at
+            case events.TaskSet():
+                self.task = event
+                self.lessons.inherit(event.lessons)
+            case events.RunStarted():
+                self.ended = None if self.run else self.ended
+                self.run, self.seed = event, event.seed
+                self.caveats |= dict.fromkeys(event.caveats)
+                self._begin_run()
+            case events.RunEnded():
+                self.run, self.ended = None, event if event.end else self.ended
+            case events.RestartUndone() if self.before_restart:
+                self._forget(self.epoch)
+                vars(self).update(self.before_restart.attributes, before_restart=None)
+                self.lessons.inherit(self.task.lessons if self.task else ())
+            case events.TrialStarted():
+                self._start(event, at)
+            case events.ModelCalled():
+                cost = event.call.cost_usd or 0
+                self._spend(cost=cost)
+                self.unpriced_calls += event.call.cost_usd is None
+                if event.trial is not None:
+                    self._update(event.trial, cost_usd=self.trials[event.trial].cost_usd + cost)
+            case events.Distilled():
+                self.lessons.add(event.lessons)
+            case events.Drafted():
+                self.drafts.setdefault(event.trial, {})[event.draft] = event
+            case events.Proposed():
+                self.drafts.pop(event.trial, None)
+                facts = {name: getattr(event, name) for name in ("proposal", "tree", "failure", "review")}
+                self._update(event.trial, **facts)
+            case events.Submitted():
+                self._update(event.trial, **event.model_dump(include={"commit", "diff", "fingerprint"}))
+                self._update(event.trial, failure=event.failure)
+                if event.fingerprint and not event.failure and self.trials[event.trial].kind != "ablation":
+                    self.fingerprints.setdefault(event.fingerprint, event.trial)
+            case events.Preflown():
+                self._spend(evaluator_time=event.seconds)
+                self.preflights[event.tree] = event.failure
+            case events.Evaluated():
+                self._evaluate(event.evaluation)
+            case events.Won():
+                self._learn(self._update(event.trial, won=True, feedback=event.reason))
+                self.winners.append(event.trial)
+            case events.Decided():
+                self._decide(event, at)
+            case events.LookStarted():
+                self.looks, self.look = event.look, Look(event.look, event.head)
+            case events.Certified():
+                self.certificates.append(event.certificate)
+                self.look = None
+            case events.Ablated():
+                self.ablations.append(event)
+            case events.Noted():
+                self.notes.append(event.text)
+                if event.request:
+                    self.requests[event.request] = None
+
+    def _spend(self, **amounts: Any) -> None:
+        self.spent = replace(
+            self.spent, **{name: getattr(self.spent, name) + x for name, x in amounts.items()}
+        )
+
+    def _update(self, number: int, **changes: Any) -> Trial:
+        self.trials[number] = self.trials[number].model_copy(update=changes)
+        return self.trials[number]
+
+    def _forget(self, baseline: int) -> None:
+        """A baseline that never stood gives its number to the next trial."""
+        del self.trials[baseline:]
+        self.pending.discard(baseline)
+        for numbers in self.by_label.values():
+            numbers[:] = [other for other in numbers if other != baseline]
+
+    def _start(self, event: events.TrialStarted, at: datetime) -> None:
+        number = event.trial
+        facts = event.model_dump(
+            include={"kind", "parent", "base", "merged_from", "mate", "specialist", "reason"}
+        )
+        if number < len(self.trials):
+            self._forget(number)
+        self.trials.append(Trial(number=number, started_at=at, **facts))
+        self.pending.add(number)
+        if event.kind == "baseline":
+            if self.chain and self.task:
+                attributes = {name: getattr(self, name) for name in _OF_AN_EPOCH}
+                self.before_restart = Epoch(self.chain, self.task.digests, attributes)
+            self._begin_epoch(number, event.origin)
+        if event.kind == "proposal":
+            self._spend(trials=1)
+            self.proposals_since_keep += 1
+        if event.specialist:
+            self.by_specialist[event.specialist].append(number)
+        if event.kind == "merge" and event.merged_from is not None:
+            self.merged_into[event.merged_from] = number
+        if event.request:
+            self.requests[event.request] = number
+
+    def _evaluate(self, run: Evaluation) -> None:
+        self._spend(evaluator_time=run.seconds)
+        self.aborts_in_a_row = self.unevaluated_in_a_row = 0
+        if run.purpose in ("certificate", "replay", "ablation"):
+            self.side_runs.append(run)
+            if run.purpose == "certificate" and self.look:
+                self.look.runs.append(run)
+            return
+        trial = self._update(run.trial, evaluations=(*self.trials[run.trial].evaluations, run))
+        if trial.status != "pending":
+            self._rank(trial)
+        if run.failure and run.failure.scorer_crashed:
+            self.scorer_crashes_in_a_row += 1
+        elif run.score is not None:
+            self.scorer_crashes_in_a_row = 0
+        if run.failure and trial.status != "pending" and run.rival is None:
+            self.head_failure = run.failure
+
+    def _decide(self, event: events.Decided, at: datetime) -> None:
+        number, failure = event.trial, event.failure
+        trial = self._update(
+            number, status=event.status, failure=failure, feedback=event.feedback, finished_at=at
+        )
+        self.pending.discard(number)
+        if number in self.winners:
+            self.winners.remove(number)
+        else:
+            self._learn(trial)
+        if event.status in ("baseline", "keep"):
+            self.chain.append(number)
+            self.before_restart = None
+            self.proposals_since_keep = 0
+        if failure:
+            self.by_label[failure.label].append(number)
+            # A share of the rejections is run, so even a reviewer that rejects everything spends the budget.
+            self.unevaluated_in_a_row += not trial.evaluations and failure.label != "review_rejected"
+        if failure and failure.label == "harness_abort":
+            self.aborts_in_a_row += 1
+            self._allow_again(trial)
+        if failure and failure.label == "merge_conflict" and trial.merged_from is not None:
+            self._allow_again(self.trials[trial.merged_from])
+        self._rank(trial)
+        self.lessons.weigh(trial, self.trials)
+        self.standings.learn(trial, self.trials, self.sign, self.task.niches if self.task else {}, self.noise)
+
+    def _allow_again(self, trial: Trial) -> None:
+        """Its code was never tried against the head, so proposing it again is no duplicate."""
+        if trial.fingerprint and self.fingerprints.get(trial.fingerprint) == trial.number:
+            del self.fingerprints[trial.fingerprint]
+
+    def _learn(self, trial: Trial) -> None:
+        base = None if trial.base is None else self.trials[trial.base]
+        self.experience = self.experience.after(
+            trial, base, self.sign, self.task.noise if self.task else None
+        )
+
+    def _rank(self, trial: Trial) -> None:
+        scores = {number: self.trials[number].score for number in (*self.leaders, trial.number)}
+        ranked = sorted((-self.sign * score, number) for number, score in scores.items() if score is not None)
+        self.leaders = [number for _, number in ranked[:LEADERS]]

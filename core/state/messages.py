@@ -1,0 +1,65 @@
+"""Events and results in plain words, for terminals, logs and Prefect's UI alike."""
+
+from trialforge import events
+from trialforge.records import Certificate, Trial
+from trialforge.state.fold import State
+from trialforge.text import one_line
+
+
+def score_text(score: float | None, *, self_reported: bool = False) -> str:
+    return "no score" if score is None else f"{score:.6g}" + (" (self-reported)" if self_reported else "")
+
+
+def trial_name(trial: Trial) -> str:
+    who = trial.specialist if trial.kind == "proposal" else trial.kind
+    return f"trial {trial.number} {who}"
+
+
+def certificate_text(certificate: Certificate, metric: str) -> str:
+    verdict = certificate.verdict
+    if certificate.gain is None or not certificate.seeds:
+        return verdict
+    text = f"{verdict}: a gain of {certificate.gain:.4g} in {metric}"
+    if certificate.confidence == 1:
+        text += ", exact"
+    elif certificate.low is not None and certificate.high is not None:
+        text += (
+            f", {100 * certificate.confidence:.4g}% interval {certificate.low:.4g} to {certificate.high:.4g}"
+        )
+    split = "the sealed split" if certificate.split == "test" else "the dev split alone"
+    return f"{text} ({certificate.seeds} fresh seed{'s' * (certificate.seeds != 1)}, {split})"
+
+
+def narrate(event: events.Event, state: State) -> str | None:
+    """One line for an event that the state has just taken in, if it is worth one."""
+    marked = bool(state.task and state.task.self_reported)
+    match event:
+        case events.TrialStarted(kind="baseline"):
+            return "Measuring the baseline."
+        case events.Evaluated(evaluation=run) if (
+            state.trials[run.trial].kind == "baseline" and not state.chain
+        ):
+            result = run.failure.label if run.failure else score_text(run.score, self_reported=marked)
+            return f"baseline, seed {run.seed}: {result}"
+        case events.Decided(status="baseline"):
+            noise = f", noise {state.noise:.2g}" if state.noise else ""
+            return f"The baseline scores {score_text(state.baseline.score, self_reported=marked)}{noise}."
+        case events.Decided() if state.chain:
+            trial = state.trials[event.trial]
+            said = one_line(trial.hypothesis, 100)
+            if event.failure:
+                return f"{trial_name(trial)}: {event.failure.label} | {said} | {one_line(event.failure.feedback, 160)}"
+            merge = state.merged_into.get(trial.number)
+            outcome = event.status if merge is None else f"won, merged as trial {merge},"
+            return f"{trial_name(trial)}: {outcome} {score_text(trial.score, self_reported=marked)} | {said}"
+        case events.Distilled(lessons=lessons) if lessons:
+            accepted = sum(lesson.status == "accepted" for lesson in lessons)
+            return f"Lessons: {accepted} accepted, {len(lessons) - accepted} refused."
+        case events.Proposed(review=review) if review and review.verdict == "audited":
+            name = trial_name(state.trials[event.trial])
+            return f"{name}: the reviewer objects ({review.objection}); it is run anyway, as an audit."
+        case events.LookStarted():
+            return f"Certifying trial {event.head} against the baseline on fresh seeds."
+        case events.Noted():
+            return f"Note: {one_line(event.text, 160)}"
+    return None

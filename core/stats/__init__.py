@@ -1,0 +1,1 @@
+"""The statistics: noise, effects, promotion and turns."""

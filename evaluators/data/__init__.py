@@ -1,0 +1,1 @@
+"""What stages are given and leave behind, and what they may not see."""

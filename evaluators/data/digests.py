@@ -1,0 +1,136 @@
+"""Digests of what a score depends on, so that scores from different measurements never mix."""
+
+import hashlib
+import json
+import os
+import threading
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from trialforge.config.task import SplitData, Task
+from trialforge.errors import BadInput
+from trialforge.lineage.artifacts.store import file_digest, listing_digest
+
+NOT_CONTENT = ("__pycache__", ".git")
+
+
+class Digests:
+    """SHA-256 of files and folders. A file is read again only when its size or a time stamp changes."""
+
+    def __init__(self, cache_file: Path) -> None:
+        self._cache_file = cache_file
+        self._lock = threading.Lock()
+        self._known = _load(cache_file)
+        self._unsaved = False
+
+    def of(self, path: Path, *, without: Collection[Path] = ()) -> str:
+        path = path.absolute()
+        with self._lock:
+            try:
+                if path.is_dir():
+                    found = (file for file in content_files(path) if file not in without)
+                    files = {file.relative_to(path).as_posix(): self._of_file(file) for file in found}
+                    digest = listing_digest(files)
+                else:
+                    digest = self._of_file(path)
+            except (FileNotFoundError, PermissionError) as error:
+                raise BadInput(
+                    f"Cannot read {error.filename}: {error.strerror}. Make it readable, or correct the task."
+                ) from error
+            if self._unsaved:
+                self._save()
+        return digest
+
+    def _of_file(self, path: Path) -> str:
+        status = path.stat()
+        # The change time too, since `cp -p` and `rsync -t` put the modification time back.
+        stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+        known_stamp, _, digest = self._known.get(str(path), "").rpartition(" ")
+        if known_stamp != stamp:
+            digest = file_digest(path)
+            self._known[str(path)] = f"{stamp} {digest}"
+            self._unsaved = True
+        return digest
+
+    def _save(self) -> None:
+        partial = self._cache_file.with_name(f".{self._cache_file.name}.{os.getpid()}.{id(self)}")
+        with suppress(OSError):  # a cache that cannot be saved only costs time
+            self._cache_file.parent.mkdir(parents=True, exist_ok=True)
+            partial.write_text(json.dumps(_load(self._cache_file) | self._known))
+            partial.replace(self._cache_file)
+        self._unsaved = False
+
+
+def _load(cache_file: Path) -> dict[str, str]:
+    try:
+        known = json.loads(cache_file.read_bytes())
+    except (OSError, ValueError):
+        return {}
+    entries = known.items() if isinstance(known, dict) else ()
+    return {path: entry for path, entry in entries if isinstance(entry, str)}
+
+
+def content_files(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """Links are followed, since data sets are often made of them, but never in a circle."""
+    if (real := folder.resolve()) in above:
+        return
+    for path in folder.iterdir():
+        if path.name in NOT_CONTENT:
+            continue
+        if path.is_file():
+            yield path
+        elif path.is_dir():
+            yield from content_files(path, (*above, real))
+
+
+def measurement_digests(task: Task, digests: Digests) -> dict[str, str]:
+    """All that must stay the same for scores to be comparable, by its name in a message to the user."""
+    parts: dict[str, Any] = {
+        "the metric": task.metric.model_dump(),
+        "the gates": {name: gate.model_dump() for name, gate in task.gates.items()},
+        # Defaults are left out, so that a release with a new key does not stop every campaign.
+        "the limits": task.limits.model_dump(include={"artifact_size", "count_code"}, exclude_defaults=True),
+        "env": task.env,
+        "the image": task.image,
+    }
+    if task.dockerfile:
+        parts["the Dockerfile"] = digests.of(task.dockerfile)
+    if task.compile_cache:
+        parts["compile_cache"] = True
+    for name, stage in task.stages.named().items():
+        parts[f"the {name} stage"] = stage.model_dump(exclude={"data", "files"}, exclude_defaults=True)
+        if stage.data is not None:
+            data = stage.data
+            paths = (data.dev, data.test) if isinstance(data, SplitData) else (data,)
+            parts[f"the {name} stage's data"] = [digests.of(path) for path in paths]
+    if evaluator := evaluator_digest(task, digests):
+        parts["the evaluator's files"] = evaluator
+    return {name: value_digest(value) for name, value in parts.items()}
+
+
+def copied_digest(task: Task, digests: Digests, hidden: Collection[Path]) -> dict[str, str]:
+    """Of what the task's Dockerfile copies into the image, such as a list of requirements."""
+    if task.dockerfile is None:
+        return {}
+    from trialforge.sandbox.docker.build_context import build_context  # it loads the docker SDK
+
+    context = build_context(task.dockerfile, (*hidden, *task.knowledge))
+    files = {
+        str(path.relative_to(context.folder)): digests.of(path)
+        for path in context.entries
+        if path.is_file() and not path.is_symlink() and path.name not in ("task.yaml", "task.yml")
+    }
+    return {"what the Dockerfile copies": value_digest(files)}
+
+
+def evaluator_digest(task: Task, digests: Digests) -> str | None:
+    if (files := task.stages.score.files) is None:
+        return None
+    # With `files: .` the goal, the specialists and the budget lie among them, and may always change.
+    return digests.of(files, without={files / "task.yaml", files / "task.yml", *task.knowledge})
+
+
+def value_digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()

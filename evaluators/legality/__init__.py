@@ -1,0 +1,1 @@
+"""Reads an edit before any compute is spent on it."""

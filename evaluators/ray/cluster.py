@@ -1,0 +1,169 @@
+"""Runs errands on a Ray cluster. The only module that knows Ray."""
+
+import logging
+import math
+import os
+import socket
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import chdir, contextmanager, suppress
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Any
+from urllib.parse import urlsplit
+
+from trialforge.config.task import Task
+from trialforge.errors import BadInput, Cancelled, HarnessFault, TrialforgeError
+from trialforge.evaluators.ray.worker import RemoteJob, RemoteWorker, WorkerConfig
+from trialforge.lineage.retry import POLL_SECONDS, awaited, in_background, never
+from trialforge.records import Measurement
+from trialforge.sandbox.protocol import SandboxName
+from trialforge.text import one_line
+
+os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+try:
+    import ray
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+except ImportError:
+    raise BadInput("--ray needs Ray; install trialforge with its extra: pip install '.[ray]'") from None
+
+_RELEASE = version("trialforge")
+_LOOK_AT_NODES_SECONDS = 5
+_STOPPING_SECONDS = 5
+_outposts: dict[str, RemoteWorker] = {}
+"""In a worker's process: that of the run that it last served."""
+
+
+@dataclass(frozen=True)
+class RemoteResult:
+    sandbox: SandboxName
+    notices: list[str]
+    measurement: Measurement
+
+
+class Cluster:
+    """Each errand reserves what the hungriest stage needs."""
+
+    def __init__(self, task: Task) -> None:
+        stages = task.stages.named().values()
+        gpus = max(stage.gpus for stage in stages)
+        self._needs: dict[str, float] = {"GPU": gpus, "memory": task.stages.run.memory or 0, "CPU": 0.01}
+        # As on one machine, a run that states no share takes a node, or its GPUs' part of one.
+        shares = [node["CPU"] / (node["GPU"] // gpus if gpus else 1) for node in self._fitting().values()]
+        share = min(shares, default=1)
+        self.cpus = task.stages.run.cpus or math.floor(share) or math.floor(100 * share) / 100
+        most = max(self.cpus, *(stage.cpus or 0 for stage in stages))
+        self._needs["CPU"] = most if most < 1 else math.ceil(most)  # Ray takes a fraction only below 1
+        if not (nodes := self._fitting()):
+            raise BadInput(
+                f"{self._lack()}; add such a node, or lower the stages' `cpus`, `memory` or `gpus`"
+            )
+        self.slots = sum(
+            int(min(node[name] / amount for name, amount in self._needs.items() if amount) + 1e-9)
+            for node in nodes.values()
+        )
+        # Times from two machines cannot be compared, so a timed task stays on one while that lives.
+        place = NodeAffinitySchedulingStrategy(min(nodes), soft=True) if task.timed else "SPREAD"
+        self._remote: Any = ray.remote(
+            num_cpus=self._needs["CPU"],
+            num_gpus=gpus,
+            memory=self._needs["memory"] or None,
+            scheduling_strategy=place,
+            max_calls=0,  # or Ray starts a new process for every task that has GPUs
+            max_retries=0,  # the loop retries, and says so
+        )(_on_a_worker)
+
+    def ask(
+        self, worker_config: WorkerConfig, remote_job: RemoteJob | None, cancel: threading.Event
+    ) -> RemoteResult:
+        """Without an errand, a worker only gets ready. A lost worker is a `HarnessFault`."""
+        pending, looked = self._remote.remote(_RELEASE, worker_config, remote_job), time.monotonic()
+        try:
+            while not ray.wait([pending], timeout=POLL_SECONDS)[0]:
+                if cancel.is_set():
+                    raise Cancelled
+                if time.monotonic() > looked + _LOOK_AT_NODES_SECONDS:
+                    looked = time.monotonic()
+                    if not self._fitting():  # Ray would wait for one for ever
+                        raise HarnessFault(self._lack())
+            answer: RemoteResult | TrialforgeError = ray.get(pending)
+        except (Cancelled, HarnessFault):
+            ray.cancel(pending)
+            ray.wait([pending], timeout=_STOPPING_SECONDS)
+            raise
+        except ray.exceptions.RayTaskError as error:
+            raise HarnessFault(f"A Ray worker failed: {one_line(repr(error.cause), 300)}") from None
+        except ray.exceptions.RayError as error:
+            raise HarnessFault(f"A Ray worker was lost ({type(error).__name__})") from None
+        if isinstance(answer, TrialforgeError):
+            raise answer
+        return answer
+
+    def _fitting(self) -> dict[str, dict[str, float]]:
+        alive = {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
+        return {
+            node: has
+            for node, has in alive.items()
+            if all(has.get(name, 0) >= amount for name, amount in self._needs.items())
+        }
+
+    def _lack(self) -> str:
+        wanted = ", ".join(f"{name} {amount:g}" for name, amount in self._needs.items() if amount)
+        return f"No node of the Ray cluster has what one evaluation needs ({wanted})"
+
+
+@contextmanager
+def connected(address: str, task: Task) -> Iterator[Cluster]:
+    """It only joins a cluster, and never starts one."""
+    try:
+        if address != "auto":
+            place = urlsplit(f"//{address}")
+            if not (place.hostname and place.port) or place.path:
+                raise ValueError("that is no HOST:PORT")
+            socket.create_connection((place.hostname, place.port), 5).close()  # Ray would try for minutes
+        # Workers import from the folder in which Ray is joined, where a user's file could shadow a library.
+        with tempfile.TemporaryDirectory() as empty, chdir(empty):
+            ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
+    except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
+        raise BadInput(
+            f"--ray: cannot join a cluster at {address} ({one_line(str(error), 200)}). "
+            "Give its head's HOST:PORT, and run `ray start --address HOST:PORT` on this machine too"
+        ) from None
+    try:
+        yield Cluster(task)
+    finally:
+        ray.shutdown()
+
+
+def _on_a_worker(
+    release: str, worker_config: WorkerConfig, remote_job: RemoteJob | None
+) -> RemoteResult | TrialforgeError:
+    """An expected error is returned, since Ray would wrap a raised one in a traceback."""
+    cancel, gpus = threading.Event(), tuple(map(str, ray.get_gpu_ids()))
+
+    def work() -> RemoteResult:
+        if release != _RELEASE:
+            raise BadInput(
+                f"The worker {socket.gethostname()} has trialforge {_RELEASE}; install {release} there"
+            )
+        if worker_config.run not in _outposts:
+            _outposts.clear()
+            _outposts[worker_config.run] = RemoteWorker(worker_config, cancel)
+        remote_worker = _outposts[worker_config.run]
+        measurement = remote_worker.do(remote_job, gpus, cancel) if remote_job else Measurement()
+        return RemoteResult(remote_worker.sandbox, remote_worker.notices, measurement)
+
+    working = in_background(work)
+    try:
+        return awaited(working, never)
+    except TrialforgeError as error:
+        return error
+    except OSError as error:
+        return HarnessFault(f"The worker {socket.gethostname()} failed: {error}")
+    except KeyboardInterrupt:  # how Ray cancels a task
+        cancel.set()
+        with suppress(Cancelled, TrialforgeError):
+            working.result()
+        raise

@@ -1,0 +1,139 @@
+"""The baseline: the recipe as it lies on disk, measured under the task as it is now."""
+
+import logging
+import threading
+
+from trialforge import events
+from trialforge.config.load import TaskFile
+from trialforge.decide.budget import Ending
+from trialforge.decide.next_step import baseline_runs, decide_baseline, noise_warning
+from trialforge.decide.next_trial import fresh_seed
+from trialforge.errors import BadInput
+from trialforge.evaluators.data.held_out import held_out_paths
+from trialforge.events import RECIPE
+from trialforge.flows.engine.context import Campaign
+from trialforge.flows.engine.evaluate import EvaluationRequest, measure_all
+from trialforge.flows.engine.submit import submit
+from trialforge.flows.engine.workers import Launch
+from trialforge.lineage.export.repository import recipe_origin
+from trialforge.records import Failure, Proposal, Trial
+from trialforge.state.fold import State
+from trialforge.text import one_line, printable, tail
+
+log = logging.getLogger(__name__)
+
+
+def snapshot_recipe(campaign: Campaign, taskfile: TaskFile) -> str:
+    task, known = taskfile.task, campaign.state.task
+    if known and known.forked_from:
+        return known.digests[RECIPE]
+    data = [stage.data_for("dev") for stage in task.stages.named().values()]
+    # The task file may lie in the recipe, and its goal and budget may change without a new baseline.
+    ours = [taskfile.path, campaign.ledger.folder.home, *task.knowledge, task.prompts, task.search.policy]
+    given = [path for path in (*held_out_paths(taskfile), *data, *task.mounts, *ours) if path]
+    exclude = [path for path in given if path.resolve() != task.recipe.resolve()]
+    return campaign.repository.snapshot_recipe(
+        task.recipe, ignore=task.ignore, exclude=exclude, max_bytes=task.limits.recipe_size
+    )
+
+
+def changed_since(campaign: Campaign, digests: dict[str, str]) -> list[str]:
+    known = dict(campaign.state.task.digests) if campaign.state.task else {}
+    if RECIPE not in digests:
+        known.pop(RECIPE, None)
+    changed = sorted(name for name in known.keys() | digests.keys() if known.get(name) != digests.get(name))
+    if RECIPE in changed and RECIPE in known:
+        # Often it is only a log or a report that was saved among the code.
+        files = ", ".join(
+            change.path for change in campaign.repository.changes(known[RECIPE], digests[RECIPE])
+        )
+        changed[changed.index(RECIPE)] = f"{RECIPE} ({one_line(files, 200)}; `ignore` leaves a new file out)"
+    return changed
+
+
+def needs_baseline(campaign: Campaign, changed: list[str], *, searching: bool) -> bool:
+    """Whether a new one has to start. Refuses to go on where scores would mix."""
+    state, name = campaign.state, campaign.state.name
+    if not state.chain:
+        if not searching:
+            raise BadInput(f"The campaign {name} has no baseline yet; run it first")
+        return bool(changed) or state.epoch not in state.pending
+    if not changed:
+        return False
+    what = f"Since the campaign {name} last ran, this has changed: {', '.join(changed)}."
+    if searching and campaign.task.on_change == "restart":
+        log.warning("%s It starts from a new baseline, and its lessons stay.", what)
+        return True
+    raise BadInput(
+        f"{what} Its old scores would not compare with new ones. Undo the change, start another campaign "
+        "with --campaign NAME, or set `on_change: restart` in the task file for a new baseline"
+    )
+
+
+def start_baseline(campaign: Campaign) -> None:
+    state = campaign.state
+    for number in sorted(state.pending) if state.chain else ():
+        campaign.ledger.record(
+            events.Decided(trial=number, status="discard", feedback="The task changed under it.")
+        )
+    number = len(state.trials) if state.chain else state.epoch
+    campaign.ledger.record(
+        events.TrialStarted(trial=number, kind="baseline", origin=recipe_origin(campaign.task.recipe))
+    )
+
+
+def measure_baseline(campaign: Campaign, launch: Launch) -> Ending | None:
+    """Gives the run's end if the baseline does not stand afterwards."""
+    state, task, number = campaign.state, campaign.task, campaign.state.epoch
+    if state.chain:
+        return None
+    if state.trials[number].tree is None and state.task:
+        forked = state.task.forked_from
+        recipe = Proposal(hypothesis=f"The code of {forked}." if forked else "The recipe as it lay on disk.")
+        campaign.ledger.record(
+            events.Proposed(trial=number, proposal=recipe, tree=state.task.digests[RECIPE])
+        )
+    if state.trials[number].commit is None:
+        submit(campaign, state.trials[number], threading.Event())
+
+    done = {run.seed for run in state.trials[number].evaluations}
+    seeds = [fresh_seed(state.seed, "baseline", number, index) for index in range(baseline_runs(task))]
+    seeds = [seed for seed in seeds if seed not in done][: len(seeds) - len(done)]
+    orders = [
+        EvaluationRequest(number, "repeat" if done or index else "search", seed)
+        for index, seed in enumerate(seeds)
+    ]
+    # One slot's worth at a time, so that a broken recipe is reported at once.
+    while orders and not failure_of(state, state.trials[number]):
+        size = campaign.slots.count
+        if ending := measure_all(campaign, launch, orders[:size]):
+            return ending
+        orders = orders[size:]
+
+    trial = state.trials[number]
+    if failure := failure_of(state, trial) or decide_baseline(trial, task).failure:
+        campaign.ledger.record(events.Decided(trial=number, status="failed", failure=failure))
+        return Ending("baseline_failed", _explained(trial, failure))
+    campaign.repository.set_head(trial.commit or "")
+    campaign.ledger.record(events.Decided(trial=number, status="baseline"))
+    if warning := noise_warning(trial, task):
+        log.warning("%s", warning)
+    return None
+
+
+def failure_of(state: State, trial: Trial) -> Failure | None:
+    """What has gone wrong with a pending trial so far."""
+    in_runs = next((run.failure for run in trial.evaluations if run.failure), None)
+    return trial.failure or state.preflights.get(trial.tree or "") or in_runs
+
+
+def _explained(baseline: Trial, failure: Failure) -> str:
+    run = next((run for run in baseline.evaluations if run.failure), None)
+    logged = (run.held_out_log_tail or run.log_tail).strip() if run else ""
+    shown = (
+        f"\nIts log ends:\n{tail(logged, 3000)}" if logged and logged[-200:] not in failure.feedback else ""
+    )
+    return printable(
+        f"The baseline failed with {failure.label}, so no trial was spent. {failure.feedback}{shown}\n"
+        "Correct the recipe or the task file, and run the same command again."
+    )

@@ -1,0 +1,1 @@
+"""What commands do with a campaign, other than search."""

@@ -1,0 +1,1 @@
+"""Runs the loop as a Prefect flow, and shows it in Prefect's UI."""

@@ -1,0 +1,38 @@
+"""The body that every campaign's flow run shares, whoever started it."""
+
+from prefect import State
+from prefect.exceptions import Pause
+from prefect.states import Cancelled, Completed, Failed
+
+from trialforge.decide.budget import Ending
+from trialforge.events import FAILED_ENDS
+from trialforge.flows.engine.context import Campaign
+from trialforge.flows.engine.loop import run_campaign
+from trialforge.flows.prefect_runtime.events import announce
+from trialforge.flows.prefect_runtime.logs import safe
+from trialforge.flows.prefect_runtime.tasks import AsPrefectTasks
+from trialforge.flows.prefect_runtime.ui_updates import updating_ui
+
+
+def run_in_flow(campaign: Campaign, tasks: AsPrefectTasks, *, shows_head: bool = True) -> Ending:
+    with updating_ui(campaign, shows_head=shows_head):
+        ending = None
+        try:
+            ending = run_campaign(campaign, tasks)
+            return ending
+        except Pause:
+            campaign.halt(Ending("stopped", "It was suspended in Prefect."))
+            raise
+        except Exception as fault:
+            ending = Ending("harness_fault", str(fault))
+            campaign.halt(ending)
+            raise
+        finally:
+            if ending := ending or campaign.halted:
+                announce("ended", campaign.state, end=ending.end, reason=ending.reason)
+
+
+def flow_state(ending: Ending) -> State[None]:
+    """A failed trial is a result. Only a campaign that cannot go on is a failed flow."""
+    state = Failed if ending.end in FAILED_ENDS else Cancelled if ending.end == "stopped" else Completed
+    return state(message=safe(f"{ending.end}: {ending.reason}"))

@@ -1,0 +1,77 @@
+"""A campaign started from a shell or a notebook, as a flow run on the configured or the temporary server."""
+
+import logging
+import secrets
+import socket
+import tempfile
+
+from trialforge.errors import HarnessFault
+from trialforge.flows.engine.baseline import measure_baseline
+from trialforge.flows.engine.context import Campaign
+from trialforge.flows.engine.inbox import take_requests
+from trialforge.flows.engine.workers import POLL_SECONDS, in_thread
+from trialforge.flows.prefect_runtime.server import ChildServer, bypass_proxy
+
+log = logging.getLogger(__name__)
+_TEMPORARY = {"PREFECT_SERVER_UI_ENABLED": "0", "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "0"}
+
+
+def run_locally(campaign: Campaign) -> None:
+    from prefect.settings import PREFECT_API_AUTH_STRING, PREFECT_API_URL, temporary_settings
+
+    if url := PREFECT_API_URL.value():
+        _check_reachable(url)
+        _run_flow(campaign, server_ends_too=False)
+        return
+
+    bypass_proxy("127.0.0.1")
+    listener = socket.create_server(("127.0.0.1", 0))
+    url = f"http://127.0.0.1:{listener.getsockname()[1]}/api"
+    # Any program on the machine can reach loopback, a `command` specialist too.
+    password = f"trialforge:{secrets.token_hex(16)}"
+    settings = _TEMPORARY | {"PREFECT_SERVER_API_AUTH_STRING": password}
+    with (
+        ChildServer(listener, settings, tempfile.TemporaryFile()) as server,
+        temporary_settings({PREFECT_API_URL: url, PREFECT_API_AUTH_STRING: password}),
+    ):
+        # The server takes seconds to start, so the baseline goes ahead, unless that would slow a timed one.
+        if not campaign.task.timed:
+            campaign.ending = measure_baseline(campaign, in_thread)
+        if campaign.ending is None and _wait_for(server, campaign):
+            _run_flow(campaign, server_ends_too=True)
+
+
+def _run_flow(campaign: Campaign, *, server_ends_too: bool) -> None:
+    from trialforge.flows.prefect_runtime.local_flow import LocalFlow
+
+    LocalFlow(campaign, server_ends_too=server_ends_too).run()
+
+
+def _wait_for(server: ChildServer, campaign: Campaign) -> bool:
+    """False when the run has to end meanwhile."""
+    if not server.is_ready(0):
+        log.info("Waiting for Prefect's temporary server.")
+    while not server.is_ready(POLL_SECONDS):
+        take_requests(campaign)
+        campaign.ending = campaign.halted or campaign.remaining.lacks()
+        if campaign.ending:
+            return False
+    return True
+
+
+def _check_reachable(url: str) -> None:
+    import httpx
+    from prefect.client.orchestration import get_client
+    from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
+
+    with (
+        temporary_settings({PREFECT_CLIENT_MAX_RETRIES: 0}),
+        get_client(httpx_settings={"timeout": 3}, sync_client=True) as client,
+    ):
+        error = client.api_healthcheck()
+    # A server that is only slow gets its chance in the flow, where a stop is heard.
+    if error and not isinstance(error, httpx.ReadTimeout):
+        raise HarnessFault(
+            f"The Prefect server at {url} does not answer ({str(error) or type(error).__name__}). "
+            "Start it, or unset PREFECT_API_URL to use a temporary one"
+        )

@@ -1,0 +1,170 @@
+"""Prefect's server, its UI and a runner for the deployments, until a signal ends them all."""
+
+import asyncio
+import errno
+import ipaddress
+import logging
+import os
+import signal
+import socket
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import psutil
+
+from trialforge.errors import BadInput, HarnessFault, TrialforgeError
+from trialforge.flows.engine.workers import POLL_SECONDS
+from trialforge.flows.prefect_runtime.server import ChildServer, bypass_proxy
+from trialforge.lineage.locks import Held, holding
+
+if TYPE_CHECKING:
+    from prefect.deployments.runner import RunnerDeployment
+
+log = logging.getLogger(__name__)
+PASSWORD = "PREFECT_SERVER_API_AUTH_STRING"
+STOP_PATIENCE = 20
+
+
+def serve(
+    home: Path,
+    host: str,
+    port: int,
+    task: str | None,
+    cron: str | None,
+    defaults: dict[str, Any],
+    on_ready: Callable[[str, dict[str, Any]], None],
+) -> None:
+    """Takes the process over: its signals, its working folder and Prefect's settings."""
+    folder = home / "prefect"
+    with ExitStack() as stack:
+        stop = stack.enter_context(_until_signalled())
+        listener = stack.enter_context(_listen(host, port))
+        try:
+            stack.enter_context(holding(folder / "serve.lock", wait=0))
+        except Held:
+            raise TrialforgeError(f"Another `trialforge serve` already uses {home}; end it first") from None
+        address = _address(listener)
+        settings = _configure(folder, address)
+        server = stack.enter_context(ChildServer(listener, settings, (folder / "server.log").open("w+b")))
+        log.info("Starting Prefect's server.")
+
+        # Prefect reads its settings when it is imported.
+        from trialforge.flows.deployments import deployments, this_machine
+
+        here = this_machine(task, cron)
+        while not server.is_ready(POLL_SECONDS):
+            if stop.is_set():
+                return
+        _run(deployments(here, defaults), server, stop, lambda: on_ready(address, here))
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        ip = ipaddress.ip_address("127.0.0.1" if host == "localhost" else host)
+    except ValueError:
+        raise BadInput(f"--host: {host!r} is no IP address; give one of this machine's") from None
+    if not ip.is_loopback and not all(os.environ.get(PASSWORD, "").partition(":")):
+        raise BadInput(
+            f"--host: whoever reaches {host} could run code on this machine. "
+            f"Set {PASSWORD} to USER:PASSWORD, or stay on loopback and use an SSH tunnel"
+        )
+    try:
+        return socket.create_server(
+            (str(ip), port), family=socket.AF_INET6 if ip.version == 6 else socket.AF_INET
+        )
+    except OSError as error:
+        cause = "it is in use" if error.errno == errno.EADDRINUSE else os.strerror(error.errno or 0)
+        raise BadInput(
+            f"Cannot listen on port {port} of {host}: {cause}. Choose another with --port"
+        ) from error
+
+
+def _address(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    bypass_proxy(host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def _configure(folder: Path, address: str) -> dict[str, str]:
+    """Points this process and its runs at the server, and gives the server's own settings."""
+    for name in ("PREFECT_PROFILE", "PREFECT_API_KEY", "PREFECT_API_AUTH_STRING"):
+        os.environ.pop(name, None)
+    os.environ.update(
+        PREFECT_HOME=str(folder), PREFECT_API_URL=f"{address}/api", TRIALFORGE_HOME=str(folder.parent)
+    )
+    if password := os.environ.get(PASSWORD):
+        os.environ["PREFECT_API_AUTH_STRING"] = password
+    os.chdir(folder)  # a run would import modules from the caller's folder
+    return {
+        "PREFECT_SERVER_UI_ENABLED": "1",
+        "PREFECT_SERVER_UI_API_URL": "/api",  # right under any name, and through a tunnel
+        "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(folder / "ui"),
+        "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "0",
+        # By default any page that is open in the user's browser may call the API.
+        "PREFECT_SERVER_CORS_ALLOWED_ORIGINS": address,
+    }
+
+
+@contextmanager
+def _until_signalled() -> Iterator[threading.Event]:
+    stop = threading.Event()
+    # Under nohup, a hang-up is meant to be ignored.
+    hang_up = [] if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else [signal.SIGHUP]
+    numbers = [signal.SIGINT, signal.SIGTERM, *hang_up]
+    previous = {number: signal.signal(number, lambda *_: stop.set()) for number in numbers}
+    try:
+        yield stop
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+
+def _run(
+    deployments: list["RunnerDeployment"],
+    server: ChildServer,
+    stop: threading.Event,
+    ready: Callable[[], None],
+) -> None:
+    from prefect.runner import Runner
+
+    runner = Runner(name="trialforge", query_seconds=2, prefetch_seconds=2, limit=None)
+    faults: list[Exception] = []
+
+    async def register_and_run() -> None:
+        try:
+            for deployment in deployments:
+                await runner.aadd_deployment(deployment)
+            if not stop.is_set():
+                ready()
+                await runner.start()
+        except Exception as fault:  # noqa: BLE001 (the main thread raises it)
+            faults.append(fault)
+
+    # In the main thread the runner would take SIGTERM for itself.
+    thread = threading.Thread(target=asyncio.run, args=(register_and_run(),), daemon=True)
+    thread.start()
+    try:
+        while thread.is_alive() and not (stop.is_set() and runner.started):
+            server.is_ready(0)
+            thread.join(POLL_SECONDS)
+    finally:
+        log.info("Stopping. A campaign that is cut short goes on with its next run.")
+        if runner.started:
+            runner.execute_in_background(runner.astop)
+        thread.join(2)
+        _signal_runs(server, signal.SIGTERM)  # the runner goes one by one, and needs its server
+        thread.join(STOP_PATIENCE)
+        _signal_runs(server, signal.SIGKILL)
+    if faults and not stop.is_set():
+        raise HarnessFault(f"Prefect's runner failed: {faults[0]}. Run the same command again")
+
+
+def _signal_runs(server: ChildServer, number: int) -> None:
+    for child in psutil.Process().children():
+        if child.pid != server.pid:
+            with suppress(psutil.NoSuchProcess):
+                child.send_signal(number)

@@ -1,0 +1,1 @@
+"""Opens a campaign for one run."""

@@ -1,0 +1,1 @@
+"""What trials produced, and how long it is kept."""

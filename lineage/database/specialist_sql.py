@@ -1,0 +1,49 @@
+"""SQL for specialists, on a copy that holds no sealed score and can reach no file."""
+
+import csv
+import io
+import threading
+
+from trialforge.errors import BadInput
+from trialforge.lineage.database.query import attach_lineage, connect_in_memory, run_query
+from trialforge.lineage.database.schema import create_schema
+from trialforge.lineage.home import CampaignFolder
+
+SECONDS = 5
+MOST_ROWS = 50
+LONGEST_CELL = 2000
+_COPIED = {
+    "campaigns": "SELECT * FROM lineage.campaigns WHERE",
+    "trials": "SELECT * FROM lineage.trials WHERE failure_label IS DISTINCT FROM 'harness_abort' AND",
+    "evaluations": """SELECT * REPLACE (NULL AS held_out_log_tail, NULL AS evidence) FROM lineage.evaluations
+        WHERE split = 'dev' AND purpose <> 'certificate' AND""",
+    "ablations": "SELECT * FROM lineage.ablations WHERE",
+    "lessons": "SELECT * FROM lineage.lessons WHERE status = 'accepted' AND",
+    "notes": "SELECT * FROM lineage.notes WHERE",
+    "model_calls": "SELECT * REPLACE (NULL AS prompt, NULL AS reply) FROM lineage.model_calls WHERE",
+}
+
+
+def query_unsealed(folder: CampaignFolder, query: str) -> str:
+    """The first rows as CSV, or the error."""
+    with connect_in_memory() as connection:
+        attach_lineage(connection, folder.home)
+        create_schema(connection)
+        for table, copied in _COPIED.items():
+            connection.execute(f"INSERT INTO {table} {copied} campaign = ?", [folder.name])
+        connection.execute(
+            """DETACH lineage; SET threads = 1; SET memory_limit = '1GB'; SET python_enable_replacements = false;
+            SET enable_external_access = false; SET lock_configuration = true"""
+        )
+        timer = threading.Timer(SECONDS, connection.interrupt)
+        timer.start()
+        try:
+            result = run_query(connection, query, MOST_ROWS + 1)
+        except BadInput as error:
+            return f"The query failed (it may take {SECONDS} s): {error}"
+        finally:
+            timer.cancel()
+    text = io.StringIO()
+    rows = [["" if cell is None else str(cell)[:LONGEST_CELL] for cell in row] for row in result.rows]
+    csv.writer(text, lineterminator="\n").writerows([result.columns, *rows[:MOST_ROWS]])
+    return text.getvalue() + (f"(only the first {MOST_ROWS} rows)" if len(rows) > MOST_ROWS else "")

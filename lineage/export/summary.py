@@ -1,0 +1,89 @@
+"""An export's summary in Markdown, fit for a pull request."""
+
+import re
+from collections.abc import Iterator
+
+from trialforge.lineage.export.commits import earned_text, latest_ablation, seen_gain
+from trialforge.records import Trial
+from trialforge.state.fold import State
+from trialforge.state.messages import certificate_text, score_text
+from trialforge.state.summary import Summary, summarize
+from trialforge.text import one_line
+from trialforge.units import format_duration
+
+_VERDICTS = {
+    "improved": "Certified: the recipe improved.",
+    "not_shown": "No gain was shown.",
+    "self_reported": "A self-reported gain, which no evaluator has checked.",
+}
+
+
+def export_summary(state: State) -> str:
+    summary = summarize(state, held=False)
+    parts = [*_verdict(summary), "### Seen in the search", _search(summary)]
+    if keeps := [state.trials[number] for number in sorted({*state.head_edits, *_dropped(state)})]:
+        parts += ["### What changed", "\n".join(_keep(state, trial) for trial in keeps)]
+        if not any(latest_ablation(state, trial.number) for trial in keeps):
+            parts.append(
+                f"No ablation has run. `trialforge ablate {state.name}` measures what each keep earns."
+            )
+    return "\n\n".join(parts) + "\n"
+
+
+def _dropped(state: State) -> list[int]:
+    """Those that an ablation took out are listed too, with that ablation."""
+    ablated = (each for each in state.ablations if each.trial in state.chain)
+    return [number for each in ablated for number in (each.keep, each.trial)]
+
+
+def _code(text: str, width: int = 400) -> str:
+    """Inside a code span, Markdown shows no HTML, link, image or mention."""
+    line = one_line(text, width) or "-"
+    fence = "`" * max([1, *(len(run) + 1 for run in re.findall("`+", line))])
+    return f"`{line}`" if fence == "`" else f"{fence} {line} {fence}"
+
+
+def _verdict(summary: Summary) -> Iterator[str]:
+    certificate = summary.certificate
+    if summary.head == summary.baseline:
+        yield "**No gain was shown.** The head is still the baseline."
+    elif certificate is None:
+        yield f"**Not certified.** `trialforge certify {summary.campaign}` tests the head on fresh seeds."
+    else:
+        found = certificate_text(certificate, _code(summary.metric or "")).partition(": ")[2]
+        yield f"**{_VERDICTS[certificate.verdict]}**" + (
+            f" The certificate measured {found}." if found else ""
+        )
+        if certificate.baseline_score is not None and certificate.head_score is not None:
+            scores = score_text(certificate.baseline_score), score_text(certificate.head_score)
+            yield f"On those seeds the baseline scored {scores[0]} and the head {scores[1]}."
+        if certificate.notes:
+            yield "\n".join(f"- {_code(note, 1000)}" for note in certificate.notes)
+
+
+def _search(summary: Summary) -> str:
+    marked, better = summary.self_reported, "higher" if summary.direction == "maximize" else "lower"
+    cost = "an unknown amount" if summary.cost_usd is None else f"${summary.cost_usd:.2f}"
+    lines = [
+        f"Campaign {_code(summary.campaign)}, on {_code(summary.metric or '')}; {better} is better.",
+        f"Baseline {score_text(summary.baseline_score, self_reported=marked)}, best seen "
+        f"{score_text(summary.head_score, self_reported=marked)} in trial {summary.head}. "
+        "A search's own score flatters it, so this is no claim.",
+        f"{summary.proposals} proposed and {summary.keeps} kept, for "
+        f"{format_duration(summary.evaluator_seconds)} of evaluator time and {cost} on models.",
+    ]
+    return "\n".join(f"- {line}" for line in lines)
+
+
+def _keep(state: State, trial: Trial) -> str:
+    marked, gain = bool(state.task and state.task.self_reported), seen_gain(state, trial)
+    by = f" by {_code(trial.specialist)}" if trial.specialist else ""
+    lines = [
+        f"- Trial {trial.number}{by}: {_code(trial.hypothesis)}",
+        f"  - Gain seen: {score_text(gain, self_reported=marked)}"
+        if trial.status == "keep"
+        else "  - Not kept itself; a keep builds on it.",
+    ]
+    if ablated := latest_ablation(state, trial.number):
+        lines.append(f"  - Earned, by ablation: {earned_text(state, ablated)}")
+    return "\n".join(lines)

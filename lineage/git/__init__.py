@@ -1,0 +1,1 @@
+"""Every trial's code, in a git repository."""

@@ -1,0 +1,166 @@
+"""A bare repository's objects and refs, written in git's own format.
+
+Each write is synced and then renamed into place. git's commands would cost a process per write,
+and would leave lock files behind when killed.
+"""
+
+import hashlib
+import os
+import re
+import tempfile
+import threading
+import zlib
+from collections import defaultdict
+from collections.abc import Mapping
+from functools import lru_cache
+from pathlib import Path
+from types import MappingProxyType
+from typing import NamedTuple
+
+from trialforge.errors import HarnessFault
+from trialforge.lineage.git.command import GitFailed, as_harness_fault, run_git
+
+_FOLDER = 0o40000
+_TREE_ROW = re.compile(rb"([0-7]+) ([^\0]+)\0(.{20})", re.DOTALL)
+
+
+class TreeEntry(NamedTuple):
+    mode: int
+    blob: str
+
+
+class Objects:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._creating = threading.Lock()
+        self.entries = lru_cache(maxsize=16)(self._entries)
+        self.size = lru_cache(maxsize=65536)(self._size)
+
+    def git(self, *arguments: str, stdin: bytes = b"") -> bytes:
+        self._create()
+        return run_git(self.path, *arguments, stdin=stdin, variables={"GIT_DIR": "."})
+
+    def write(self, kind: str, content: bytes) -> str:
+        stored = b"%s %d\0" % (kind.encode(), len(content)) + content
+        name = hashlib.sha1(stored, usedforsecurity=False).hexdigest()
+        if not self._file(name).exists():
+            self._place(self._file(name), zlib.compress(stored, 1))
+        return name
+
+    def write_tree(self, entries: Mapping[str, TreeEntry]) -> str:
+        rows: dict[bytes, TreeEntry] = {}
+        folders: dict[str, dict[str, TreeEntry]] = defaultdict(dict)
+        for path, entry in entries.items():
+            first, _, rest = path.partition("/")
+            if rest:
+                folders[first][rest] = entry
+            else:
+                rows[os.fsencode(path)] = entry
+        for folder, inside in folders.items():  # git sorts a folder as if its name ended in a slash
+            rows[os.fsencode(folder) + b"/"] = TreeEntry(_FOLDER, self.write_tree(inside))
+        return self.write(
+            "tree",
+            b"".join(
+                b"%o %s\0%s" % (mode, name.rstrip(b"/"), bytes.fromhex(blob))
+                for name, (mode, blob) in sorted(rows.items())
+            ),
+        )
+
+    def set_ref(self, ref: str, commit: str) -> None:
+        self._place(self.path / ref, f"{commit}\n".encode())
+
+    def find(self, name: str) -> tuple[str, bytes] | None:
+        """An object's kind and content, or None if it is missing or damaged."""
+        if not re.fullmatch("[0-9a-f]{40}", name):
+            return None
+        with as_harness_fault(f"read {self.path}"):
+            try:
+                stored = zlib.decompress(self._file(name).read_bytes())
+            except FileNotFoundError:
+                return self._find_packed(name)
+            except zlib.error:
+                return None
+        if hashlib.sha1(stored, usedforsecurity=False).hexdigest() != name:
+            return None
+        header, _, content = stored.partition(b"\0")
+        return header.split()[0].decode(), content
+
+    def read(self, name: str) -> tuple[str, bytes]:
+        if found := self.find(name):
+            return found
+        raise HarnessFault(f"The git object {name} is missing or damaged in {self.path}.")
+
+    def blob(self, entry: TreeEntry) -> bytes:
+        return self.read(entry.blob)[1]
+
+    def tree_of(self, ref: str) -> str:
+        kind, content = self.read(ref)
+        return ref if kind == "tree" else content.split(maxsplit=2)[1].decode()
+
+    def _entries(self, ref: str) -> Mapping[str, TreeEntry]:
+        """Every file of a tree or a commit, by its path."""
+        entries = {}
+        waiting = [("", self.tree_of(ref))]
+        while waiting:
+            folder, tree = waiting.pop()
+            for mode, name, digest in _TREE_ROW.findall(self.read(tree)[1]):
+                if int(mode, 8) == _FOLDER:
+                    waiting.append((f"{folder}{os.fsdecode(name)}/", digest.hex()))
+                else:
+                    entries[folder + os.fsdecode(name)] = TreeEntry(int(mode, 8), digest.hex())
+        return MappingProxyType(dict(sorted(entries.items())))
+
+    def _size(self, entry: TreeEntry) -> int:
+        return len(self.blob(entry))
+
+    def _file(self, name: str) -> Path:
+        return self.path / "objects" / name[:2] / name[2:]
+
+    def _find_packed(self, name: str) -> tuple[str, bytes] | None:
+        """We never pack, but the user may have run `git gc`."""
+        if not any(self.path.glob("objects/pack/*.pack")):
+            return None
+        try:
+            header, _, content = self.git("cat-file", "--batch", stdin=f"{name}\n".encode()).partition(b"\n")
+        except GitFailed:
+            return None
+        return None if header.endswith(b"missing") else (header.split()[1].decode(), content[:-1])
+
+    def _create(self) -> None:
+        with self._creating, as_harness_fault(f"create {self.path}"):
+            if (self.path / "HEAD").exists():
+                return
+            for folder in (self.path / "objects", self.path / "refs"):
+                folder.mkdir(parents=True, exist_ok=True)
+            self._replace(self.path / "config", b"[core]\nrepositoryformatversion = 0\nbare = true\n")
+            self._replace(self.path / "HEAD", b"ref: refs/heads/main\n")  # last: it marks a whole repository
+            _sync(self.path.parent)
+
+    def _place(self, file: Path, content: bytes) -> None:
+        self._create()
+        with as_harness_fault(f"write to {self.path}"):
+            if not file.parent.exists():
+                file.parent.mkdir(parents=True, exist_ok=True)
+                _sync(file.parent.parent)
+            self._replace(file, content)
+
+    def _replace(self, file: Path, content: bytes) -> None:
+        descriptor, name = tempfile.mkstemp(prefix="tmp_", dir=self.path)
+        try:
+            with os.fdopen(descriptor, "wb") as draft:
+                draft.write(content)
+                draft.flush()
+                os.fsync(descriptor)
+            Path(name).replace(file)
+        except OSError:
+            Path(name).unlink(missing_ok=True)
+            raise
+        _sync(file.parent)
+
+
+def _sync(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

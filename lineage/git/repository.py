@@ -1,0 +1,123 @@
+"""A campaign's own bare git repository. Trees and commits are hex strings; a ref is either."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from trialforge.changes import EXECUTABLE, LINK, Change
+from trialforge.lineage.git import snapshot
+from trialforge.lineage.git import snapshot_edit as scratch
+from trialforge.lineage.git.command import GitFailed, as_harness_fault, signature
+from trialforge.lineage.git.objects import Objects
+from trialforge.lineage.git.snapshot_edit import IllegalEdit
+from trialforge.text import printable
+
+__all__ = ["IllegalEdit", "Repository"]
+
+DIFF_CHARACTERS = 2_000_000
+# git's opinions of what a refused edit wrote into these files are no damage.
+_NO_DAMAGE = re.compile(r"^(notice|warning)|: git(modules|attributes)[A-Z]\w+: ")
+
+
+class Repository:
+    """Created on first use. Any thread may call any method."""
+
+    def __init__(self, path: Path, secrets: Sequence[str] = ()) -> None:
+        """No file that holds one of the `secrets` is stored, so none reaches a sandbox."""
+        self._secrets = secrets
+        self.path = path.absolute()
+        self.objects = Objects(self.path)
+
+    def close(self) -> None:
+        self.objects.entries.cache_clear()
+        self.objects.size.cache_clear()
+
+    def snapshot_recipe(
+        self, folder: Path, *, ignore: Sequence[str], exclude: Sequence[Path], max_bytes: int
+    ) -> str:
+        """The tree of the recipe as it lies on disk."""
+        return snapshot.snapshot_recipe(
+            self.objects, folder, ignore, [*exclude, self.path], max_bytes, self._secrets
+        )
+
+    def snapshot_edit(self, checkout: Path, parent_ref: str, *, max_bytes: int) -> str:
+        """The tree of a scratch checkout, which may be `max_bytes` larger than its parent."""
+        return scratch.snapshot_edit(self.objects, checkout, parent_ref, max_bytes, self._secrets)
+
+    def checkout(self, ref: str, dest: Path) -> None:
+        """Write the files into a new or empty folder."""
+        with as_harness_fault(f"check out into {dest}"):
+            dest.mkdir(parents=True, exist_ok=True)
+            for path, entry in self.objects.entries(ref).items():
+                file = dest / path
+                file.parent.mkdir(parents=True, exist_ok=True)
+                if entry.mode == LINK:
+                    file.symlink_to(self.objects.blob(entry).decode(errors="surrogateescape"))
+                else:
+                    file.write_bytes(self.objects.blob(entry))
+                    file.chmod(0o755 if entry.mode == EXECUTABLE else 0o644)
+
+    def files(self, ref: str) -> dict[str, bytes]:
+        return {path: self.objects.blob(entry) for path, entry in self.objects.entries(ref).items()}
+
+    def commit(self, tree: str, parents: Sequence[str], message: str, trial: int) -> str:
+        commit = self.objects.write("commit", _commit_object(self.tree_of(tree), parents, message))
+        self.objects.set_ref(f"refs/trials/{trial}", commit)
+        return commit
+
+    def set_head(self, commit: str) -> None:
+        self.objects.read(commit)
+        self.objects.set_ref("refs/heads/main", commit)
+
+    def tree_of(self, commit: str) -> str:
+        return self.objects.tree_of(commit)
+
+    def has(self, ref: str) -> bool:
+        return self.objects.find(ref) is not None
+
+    def is_ancestor(self, a: str, b: str) -> bool:
+        """Whether commit `a` is `b` or in its history."""
+        try:
+            self.objects.git("merge-base", "--is-ancestor", a, b)
+        except GitFailed as failure:
+            if failure.status != 1:
+                raise
+            return False
+        return True
+
+    def fsck(self) -> str | None:
+        """The first damage that git finds."""
+        try:
+            self.objects.git("fsck", "--no-dangling", "--no-progress")
+        except GitFailed as failure:
+            lines = failure.said.splitlines() or [str(failure)]
+            return next((line for line in lines if line and not _NO_DAMAGE.search(line)), None)
+        return None
+
+    def diff(self, a: str, b: str) -> str:
+        """A unified diff, for reading: bytes that are not UTF-8 are spelled out, and a long one is cut."""
+        printed = self.objects.git("diff-tree", "--patch", "--no-renames", a, b)
+        text = printed[: 4 * DIFF_CHARACTERS + 1].decode(errors="backslashreplace").replace("\0", r"\x00")
+        if len(text) <= DIFF_CHARACTERS:
+            return text
+        return f"{text[:DIFF_CHARACTERS]}\n[cut here: the whole diff has {len(printed):,} bytes]\n"
+
+    def changes(self, a: str, b: str) -> list[Change]:
+        before, after = self.objects.entries(a), self.objects.entries(b)
+        return [
+            Change(
+                path,
+                self.objects.blob(before[path]) if path in before else None,
+                self.objects.blob(after[path]) if path in after else None,
+                (after.get(path) or before[path]).mode,
+            )
+            for path in sorted(before.keys() | after.keys())
+            if before.get(path) != after.get(path)
+        ]
+
+
+def _commit_object(tree: str, parents: Sequence[str], message: str) -> bytes:
+    signed = signature()
+    lines = [f"tree {tree}", *(f"parent {parent}" for parent in dict.fromkeys(parents))]
+    lines += [f"author {signed}", f"committer {signed}", "", printable(message).strip(), ""]
+    return "\n".join(lines).encode()

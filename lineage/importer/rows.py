@@ -1,0 +1,122 @@
+"""What each row of a log says: the paper's results.tsv, or the autoresearch one."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import get_args
+
+from trialforge.errors import BadInput
+from trialforge.lineage.importer.table import TEXT_COLUMNS, Table, column_name
+from trialforge.records import FailureLabel
+
+_STATUSES = {name: name for name in ("baseline", "keep", "discard", *get_args(FailureLabel))} | {
+    "kept": "keep",
+    "discarded": "discard",
+    "crashed": "crash",
+    "oom": "out_of_memory",
+    "timeout": "train_budget_overrun",
+}
+_NOT_MEASURED = {
+    *("", "exp_id", "parent_exp", "baseline_exp", "commit", "timestamp", "status", "specialist", "domain"),
+    *("expected_delta", "delta_vs_best", "job_name", "snapshot_path", "notes", *TEXT_COLUMNS),
+}
+_ID = re.compile(r"(?:exp_?)?(\d{1,9})(?:[.,]0+)?", re.IGNORECASE)
+_COMMIT = re.compile(r"[0-9a-fA-F]{6,64}\b")
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE)
+_GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+(?:[^\d{mark}]\d+)?") for mark in ".,"}
+_LONGEST_NUMBER = 40
+_LARGEST_NUMBER = 1e150  # so that differences and squares stay finite
+
+
+@dataclass(frozen=True)
+class LogRow:
+    line: int
+    id: int | None
+    status: str | None
+    """baseline, keep, discard or a failure label. None for a damaged row."""
+    hypothesis: str
+    numbers: dict[str, float]
+    expected_change: float | None
+    at: datetime | None
+    cells: dict[str, str]
+
+
+def measured_columns(table: Table) -> list[str]:
+    return [name for name in table.columns if name not in _NOT_MEASURED]
+
+
+def read_rows(table: Table, notices: list[str]) -> list[LogRow]:
+    """In the order of their ids, where each has its own."""
+    measured, mark, rows = measured_columns(table), _decimal_mark(table), []
+    for line, cells in table.rows:
+        status = _STATUSES.get(column_name(cells.get("status", "")))
+        hypothesis = next((cells[name] for name in TEXT_COLUMNS if cells.get(name)), "")
+        number = read_id(cells.get("exp_id", ""))
+        if not (status or hypothesis or number is not None or _COMMIT.match(cells.get("commit", ""))):
+            notices.append(f"line {line} is no trial, and is left out")
+            continue
+        if "" in cells:
+            status = None  # its cells may lie under the wrong columns
+        found = {name: _number(cells.get(name, ""), mark) for name in measured if status}
+        numbers = {name: value for name, value in found.items() if value is not None}
+        expected = _number(cells.get("expected_delta", ""), mark)
+        at = _time(cells.get("timestamp", ""))
+        if at is None and cells.get("timestamp"):
+            notices.append(f"line {line}: its time is left out, since it is not like 2026-04-28T06:21:17Z")
+        rows.append(LogRow(line, number, status, hypothesis, numbers, expected, at, cells))
+    for name in measured:
+        unread = (row for row in rows if row.status and name not in row.numbers)
+        if row := next((row for row in unread if _NUMBER.match(row.cells.get(name, ""))), None):
+            notices.append(
+                f"line {row.line}: cells of {name} that are no plain number, like this, are left out"
+            )
+    if len({row.id for row in rows} - {None}) == len(rows):
+        rows.sort(key=lambda row: row.id or 0)
+    return rows
+
+
+def read_id(text: str) -> int | None:
+    return int(match[1]) if (match := _ID.fullmatch(_bare(text))) else None
+
+
+def _bare(text: str) -> str:
+    if len(text) > _LONGEST_NUMBER:
+        return ""
+    return re.sub(r"[\s'\u2019]", "", unicodedata.normalize("NFKC", text)).replace("\u2212", "-")
+
+
+def _number(text: str, mark: str) -> float | None:
+    text, grouping = _bare(text), "," if mark == "." else "."
+    if _GROUPED[grouping].fullmatch(text):
+        text = text.replace(grouping, "")
+    text = text.replace(mark, ".")
+    return float(text) if _NUMBER.fullmatch(text) and abs(float(text)) < _LARGEST_NUMBER else None
+
+
+def _decimal_mark(table: Table) -> str:
+    """The one that most numbers show. 1,234 alone shows neither."""
+    votes, unclear, measured = {".": 0, ",": 0}, None, measured_columns(table)
+    for line, cells in table.rows:
+        for text in (_bare(cells.get(name, "")) for name in measured):
+            for mark in ".,":
+                if mark not in text or _number(text, mark) is None:
+                    continue
+                if _GROUPED[mark].fullmatch(text) is None:
+                    votes[mark] += 1
+                elif mark == ",":
+                    unclear = unclear or (line, text)
+    if unclear and not any(votes.values()):
+        raise BadInput(
+            f"{table.path}, line {unclear[0]}: {unclear[1]} may have a decimal comma or a thousands separator; "
+            "save the numbers with a decimal point and no separator"
+        )
+    return max(votes, key=votes.__getitem__)
+
+
+def _time(text: str) -> datetime | None:
+    try:
+        moment = datetime.fromisoformat(text.upper().replace("/", "-").removesuffix(" UTC"))
+        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        return None

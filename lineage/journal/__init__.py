@@ -1,0 +1,1 @@
+"""The append-only journal, which everything else is derived from."""

@@ -1,0 +1,104 @@
+"""A campaign's journal and its state, kept in step by the one process that holds its lock."""
+
+import re
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime
+from typing import Any
+
+from trialforge.errors import HarnessFault, TrialforgeError
+from trialforge.events import Created, Event
+from trialforge.lineage.home import CampaignFolder
+from trialforge.lineage.journal.file import JournalWriter, Tip, read_journal
+from trialforge.lineage.locks import Held, holding
+from trialforge.state.fold import State
+from trialforge.text import redact, secrets_in_environment
+
+FULL_DISK_PATIENCE = 120
+_FREE_TEXT = re.compile("diff|feedback|gave_up|goal|hypothesis|.*log_tail|prompt|reason|reply|text")
+
+
+class AlreadyRunning(TrialforgeError):
+    def __init__(self, name: str) -> None:
+        super().__init__(
+            f"The campaign {name} is already running. Watch it with `trialforge status {name}`, "
+            f"end it with `trialforge stop {name}`, or start another with --campaign NAME"
+        )
+
+
+def read_state(folder: CampaignFolder) -> tuple[State, Tip]:
+    state, tip = State(), Tip()
+    if folder.journal.exists():
+        for entry, tip in read_journal(folder.journal):  # noqa: B007
+            state.apply(entry.event, entry.at)
+    state.name = folder.name  # a copied folder is a campaign of its own
+    return state, tip
+
+
+class Ledger:
+    def __init__(self, folder: CampaignFolder) -> None:
+        self.folder = folder
+        self.state, tip = read_state(folder)
+        self.lock = threading.RLock()
+        """Held by whoever reads the state while other threads may record."""
+        self.listeners: list[Callable[[Event], None]] = []
+        self.secrets = secrets_in_environment()
+        self.cancel = threading.Event()
+        self._writer = JournalWriter(folder.journal, tip)
+
+    @property
+    def tip(self) -> Tip:
+        return self._writer.tip
+
+    def record(self, *events: Event, at: datetime | None = None) -> None:
+        with self.lock:
+            if not self.tip.line:
+                events = (Created(campaign=self.folder.name), *events)
+            for given in events:
+                event = type(given).model_validate(self._scrubbed(given.model_dump()))
+                moment = at or datetime.now(UTC)
+                self._append(event, moment)
+                self.state.apply(event, moment)
+                for listener in self.listeners:
+                    listener(event)
+
+    def _append(self, event: Event, at: datetime) -> None:
+        deadline = time.monotonic() + FULL_DISK_PATIENCE
+        while True:
+            try:
+                return self._writer.append(event, at)
+            except OSError as error:
+                if time.monotonic() > deadline or self.cancel.wait(0.5):
+                    raise HarnessFault(
+                        f"Cannot write {self.folder.journal}: {error.strerror}. "
+                        "Nothing recorded is lost; free some space and run the same command again"
+                    ) from error
+
+    def _scrubbed(self, value: Any, key: str = "") -> Any:
+        if isinstance(value, dict):
+            return {self._scrubbed(name): self._scrubbed(item, name) for name, item in value.items()}
+        if not isinstance(value, str):
+            return value
+        text = value.encode(errors="replace").decode()
+        return redact(text, self.secrets) if _FREE_TEXT.fullmatch(key) else text
+
+    def close(self) -> None:
+        self._writer.close()
+
+
+@contextmanager
+def open_ledger(folder: CampaignFolder) -> Iterator[Ledger]:
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(holding(folder.lock, wait=1))
+            ledger = Ledger(folder)
+        except Held:
+            raise AlreadyRunning(folder.name) from None
+        except OSError as error:
+            raise HarnessFault(
+                f"Cannot use {folder.path}: {error.strerror}. Set TRIALFORGE_HOME to a folder that you can write to"
+            ) from error
+        stack.callback(ledger.close)
+        yield ledger

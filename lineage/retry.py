@@ -1,0 +1,86 @@
+"""Waits for work that goes over the network, in a way that a stop can walk away from."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, wait
+from typing import TypeVar
+
+from trialforge.errors import Cancelled, HarnessFault
+
+log = logging.getLogger(__name__)
+PATIENCE = 120.0
+AT_ONCE = 8
+POLL_SECONDS = 0.1
+Stopped = Callable[[], bool]
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+
+
+class StoreUnavailable(HarnessFault):
+    """It may well work a moment later."""
+
+
+def never() -> bool:
+    return False
+
+
+def in_background(work: Callable[[], _Result]) -> Future[_Result]:
+    """Unlike an executor's, this thread does not hold up the end of the process."""
+    future: Future[_Result] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:  # noqa: BLE001 (`result` raises it)
+            future.set_exception(error)
+
+    threading.Thread(target=run, name="network", daemon=True).start()
+    return future
+
+
+def awaited(future: Future[_Result], stopped: Stopped) -> _Result:
+    while not wait([future], POLL_SECONDS).done:
+        if stopped():
+            raise Cancelled
+    return future.result()
+
+
+def retry_outages(work: Callable[[], _Result], stopped: Stopped = never) -> _Result:
+    """Try again for as long as an outage may last. Raises `Cancelled` as soon as it is `stopped`."""
+    since, pause = None, 0.25
+    while True:
+        try:
+            return awaited(in_background(work), stopped)
+        except StoreUnavailable as away:
+            if since is None:
+                since = time.monotonic()
+            elif pause == 0.5:  # one dropped connection is no news
+                log.warning("%s. Trying again for %g s.", away, PATIENCE)
+            if time.monotonic() - since >= PATIENCE:
+                raise HarnessFault(f"{away}. Check the server and AWS_ENDPOINT_URL") from None
+        until, pause = time.monotonic() + pause, min(2 * pause, 5)
+        while time.monotonic() < until:
+            if stopped():
+                raise Cancelled
+            time.sleep(POLL_SECONDS)
+
+
+def retry_each(
+    work: Callable[[_Item], _Result], items: Sequence[_Item], stopped: Stopped = never
+) -> Iterator[_Result]:
+    """The results in order, with a few under way at once."""
+    ahead: list[Future[_Result]] = []
+
+    def start(item: _Item) -> Future[_Result]:
+        return in_background(lambda: retry_outages(lambda: work(item), stopped))
+
+    for item in items:
+        if stopped():
+            raise Cancelled
+        ahead.append(start(item))
+        if len(ahead) == AT_ONCE:
+            yield ahead.pop(0).result()
+    for future in ahead:
+        yield future.result()

@@ -1,0 +1,1 @@
+"""A campaign's copy in an S3 bucket."""

@@ -1,0 +1,151 @@
+"""Stand-ins print what Codex 0.177, Claude Code 2.1 and opencode 1.19 print, less the fields that we ignore."""
+
+import json
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from tests.support.toy import column, run_in_threads, setting, toy_task
+from trialforge import api
+from trialforge.agents.command import specialist as command
+
+IDEA = "A smaller A lowers the loss."
+STEP = {
+    "tokens": {"input": 600, "output": 70, "reasoning": 30, "cache": {"write": 0, "read": 400}},
+    "cost": 0.25,
+}
+USAGE = {"inputTokens": 1200, "outputTokens": 200, "cacheReadInputTokens": 800, "costUSD": 0.5}
+SUCCESS = {
+    "codex": [
+        {"type": "error", "message": "Reconnecting... 2/5 (stream disconnected before completion)"},
+        {"type": "item.completed", "item": {"type": "agent_message", "text": IDEA}},
+        {
+            "type": "turn.completed",
+            "usage": {"input_tokens": 2000, "cached_input_tokens": 800, "output_tokens": 200},
+        },
+    ],
+    "claude": [{"type": "result", "result": IDEA, "total_cost_usd": 0.5, "modelUsage": {"opus": USAGE}}],
+    "opencode": [
+        {"type": "step_finish", "part": STEP},
+        {"type": "text", "part": {"text": IDEA}},
+        {"type": "step_finish", "part": STEP},
+    ],
+}
+
+
+def failure(agent, said, status=None):
+    return {
+        "codex": {"type": "turn.failed", "error": {"message": said}},
+        "claude": {"type": "result", "is_error": True, "result": said, "api_error_status": status},
+        "opencode": {"type": "error", "error": {"data": {"message": said, "statusCode": status}}},
+    }[agent]
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    """The stand-in prints one of `faults` each time that it starts, and then succeeds."""
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setattr(command, "FIRST_WAIT", 0.01)
+
+    def run(agent, faults=(), first="", budget=None, **keys):
+        (tmp_path / "faults").write_text("".join(json.dumps(fault) + "\n" for fault in faults))
+        (tmp_path / "success").write_text("".join(json.dumps(event) + "\n" for event in SUCCESS[agent]))
+        (tmp_path / agent).write_text(
+            f'#!/bin/sh\n{first}\nprintf "%s\\n" "$@" >~/arguments; env >~/variables\n'
+            "if test -s ~/faults; then head -1 ~/faults; sed -i 1d ~/faults; exit 1; fi\n"
+            f"{setting(A=1)}; cat ~/success\n"
+        )
+        (tmp_path / agent).chmod(0o755)
+        coder = {"name": "coder", "kind": "command", "agent": agent} | keys
+        task = toy_task(tmp_path / "task", specialists=[coder], budget=budget or {})
+        return run_in_threads(task, trials=1, certify=False)
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("agent", "limit", "cost"),
+    [
+        ("codex", ["You\u2019ve hit your usage limit. Try again at 8:31 PM."], None),
+        ("claude", ["API Error: Request rejected (429)", 429], 0.5),
+        ("opencode", ["Service Unavailable", 503], 0.5),
+    ],
+)
+def test_an_agent_is_waited_for_and_its_message_and_cost_are_recorded(run, agent, limit, cost):
+    summary = run(agent, [failure(agent, *limit)] * 4)
+    assert (summary.head_score, summary.failures) == (11, {})
+    assert column("hypothesis", where="trial = 1") == [IDEA]
+    assert column("(input_tokens, output_tokens, cost_usd)", "model_calls") == [(2000, 200, cost)]
+
+
+@pytest.mark.parametrize(
+    ("agent", "fault", "end", "says"),
+    [
+        ("codex", ["unexpected status 401 Unauthorized: Missing bearer"], "model_refused", "codex login"),
+        ("codex", ["Quota exceeded. Check your plan and billing details."], "model_refused", "no credit"),
+        ("claude", ["Not logged in · Please run /login"], "model_refused", "ANTHROPIC_API_KEY"),
+        ("claude", ["Credit balance is too low", 400], "model_refused", "no credit"),
+        ("opencode", ["Too many tokens, please wait", 429], "model_unavailable", "patience"),
+        ("opencode", ["The quota field is malformed", 400], "no_proposals", "malformed"),
+    ],
+)
+def test_a_lasting_fault_ends_the_run_with_its_cause(run, agent, fault, end, says):
+    summary = run(agent, [failure(agent, *fault)] * 9, patience=0.01)
+    assert summary.state == end and says in summary.reason
+    assert summary.failures == ({"no_edit": 1} if end == "no_proposals" else {})
+
+
+def test_an_agent_that_waits_in_silence_burns_no_trial(run):
+    summary = run("opencode", first="sleep 60", timeout=0.2, patience=0.1)
+    assert (summary.state, summary.failures) == ("model_unavailable", {})
+
+
+def test_a_cost_budget_needs_a_price_for_an_agent_that_reports_none(run):
+    summary = run("codex", budget={"cost": 1})
+    assert summary.state == "model_refused" and "`price" in summary.reason
+    run("codex", budget={"cost": 1}, price={"input": 2, "cached_input": 1, "output": 10})
+    assert column("cost_usd", "model_calls", "trial = 1 and cost_usd is not null") == [pytest.approx(0.0052)]
+
+
+def test_a_listed_model_needs_no_price(run):
+    run("codex", budget={"cost": 1}, model="gpt-4o")
+    assert column("cost_usd", "model_calls") == [pytest.approx(0.006)]
+
+
+def test_it_gets_its_own_key_and_arguments_and_its_login_stays_out_of_the_lineage(run, tmp_path, monkeypatch):
+    monkeypatch.setenv("CODEX_API_KEY", "key-for-codex-1")
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "key-for-claude-1")
+    (tmp_path / ".codex").mkdir()
+    (tmp_path / ".codex/auth.json").write_text('{"tokens": {"access_token": "token-of-the-login"}}')
+    summary = run(
+        "codex", [failure("codex", "token-of-the-login key-for-codex-1")], args=["-c", "a b; $HOME"]
+    )
+    assert summary.reason.endswith("[redacted] [redacted]")
+    assert (tmp_path / "arguments").read_text().endswith("-c\na b; $HOME\n")
+    variables = (tmp_path / "variables").read_text()
+    assert "key-for-codex-1" in variables and "key-for-claude-1" not in variables
+
+
+def test_it_can_renew_a_login_that_lies_outside_the_home_folder(run, monkeypatch, bubblewrap):
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        monkeypatch.setenv("CODEX_HOME", folder)
+        run("codex", first="touch $CODEX_HOME/renewed")
+        assert Path(folder, "renewed").exists()
+
+
+@pytest.mark.parametrize(
+    ("keys", "says"),
+    [
+        ({"agent": "opencode"}, "npm install -g opencode-ai"),
+        ({"agent": "codex", "command": "true"}, "either `command` or `agent`"),
+        ({"command": "true", "model": "any"}, "go with `agent`"),
+    ],
+)
+def test_what_cannot_run_is_refused_at_the_start(tmp_path, monkeypatch, keys, says):
+    folders = [folder for folder in os.get_exec_path() if not Path(folder, "opencode").exists()]
+    monkeypatch.setenv("PATH", os.pathsep.join(folders))
+    with pytest.raises(api.BadInput, match=says):
+        run_in_threads(toy_task(tmp_path, specialists=[{"name": "coder", "kind": "command"} | keys]))

@@ -1,0 +1,159 @@
+"""The report in a real browser. Every test also fails on a console error or a network request."""
+
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support.lineages import Story
+from tests.support.toy import cli, run_in_threads, setting, toy_task
+from trialforge import events
+from trialforge.cli.report.page import render_page
+from trialforge.records import Failure, Proposal
+
+pytestmark = pytest.mark.service
+expect.set_options(timeout=60_000)
+
+MARKUP = '</script><img src=x onerror="window.hit=1"><!-- $$x$$ @y [red]{{7*7}} =SUM(A1)'
+HOSTILE = f"{MARKUP}\x1b[2J\u202e"
+AS_TEXT = MARKUP + r"\x1b[2J\u202e"
+# Where the score chart has drawn the point (x, y), in the window's pixels.
+PLACE = """([x, y]) => {
+    const chart = document.getElementById("score-chart");
+    chart.scrollIntoView();
+    const view = [...Bokeh.index].find((view) => chart.contains(view.el));
+    const box = view.el.getBoundingClientRect();
+    return [box.left + view.frame.x_scale.compute(x), box.top + view.frame.y_scale.compute(y)];
+}"""
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not on the PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture
+def visit(browser, tmp_path):
+    """Opens report.html in the test's folder, after writing it if a state is given."""
+    path, page, troubles = tmp_path / "report.html", browser.new_page(offline=True), []
+    page.set_default_timeout(120_000)
+    page.on("console", lambda message: message.type == "error" and troubles.append(message.text))
+    page.on("pageerror", lambda error: troubles.append(str(error)))
+    page.on("request", lambda request: request.url != path.as_uri() and troubles.append(request.url))
+
+    def opened(state=None):
+        if state:
+            path.write_text(render_page(state, held=False), encoding="utf-8")
+        page.goto(path.as_uri())
+        page.wait_for_selector("body[data-ready]")
+        return page
+
+    opened.troubles = troubles
+    yield opened
+    page.close()
+    assert troubles == []
+
+
+def test_a_real_campaign_is_read_clicked_and_filtered(visit, tmp_path):
+    edits = [setting(A=3), setting(B=9), "echo 'raise SystemExit(\"broken\")' >> train.py"]
+    run_in_threads(toy_task(tmp_path / "task", edits), trials=3, slots=1)
+    cli("report", "toy", "--output", tmp_path / "report.html")
+    page = visit()
+    dialog, listed = page.get_by_role("dialog"), page.locator("#table td.trial")
+    expect(page.locator("#verdict h2")).to_have_text("Certified: loss is better by 2")
+    expect(page.locator("#edits tbody tr")).to_contain_text(["constants only", "program logic"])
+
+    page.locator("#tree").get_by_role("button", name="Trial 1 ").click()
+    expect(dialog.locator(".removed")).to_have_text("-A = 5")
+    expect(dialog.locator(".added mark")).to_have_text("3")
+    expect(dialog).to_contain_text("trained")
+    page.keyboard.press("Escape")
+
+    page.get_by_label("Outcome", exact=True).select_option("failed")
+    expect(listed).to_have_text(["3"])
+    listed.get_by_role("button").press("Enter")
+    expect(dialog).to_contain_text("broken")
+    page.keyboard.press("Escape")
+    expect(listed.get_by_role("button")).to_be_focused()
+
+    page.get_by_label("Outcome", exact=True).select_option("")
+    page.locator("[data-sort=score]").click()
+    expect(listed).to_have_text(["1", "0", "2", "3"])
+    page.get_by_role("searchbox").fill("IDEA discard")
+    expect(listed).to_have_text(["2"])
+
+    page.locator("#axis").select_option("clock")
+    page.emulate_media(color_scheme="dark")
+    expect(page.locator("#score-chart")).to_have_attribute("data-axis", "evaluator time, in seconds")
+    expect(page.locator("#score-chart .bk-Figure")).to_have_count(1)
+
+
+def test_hostile_text_stays_text(visit):
+    story = Story()
+    story.tell(
+        events.TaskSet(name=HOSTILE, reference=HOSTILE, goal=HOSTILE, metric=HOSTILE, direction="minimize")
+    )
+    story.tell(events.Noted(text=HOSTILE))
+    logs = {"log_tail": HOSTILE, "held_out_log_tail": HOSTILE, "feedback": HOSTILE, "metrics": {HOSTILE: 1}}
+    idea, diff = Proposal(hypothesis=HOSTILE, expected_change=-1), f"@@ -1 +1 @@\n-a\n+{HOSTILE}\n"
+    story.trial(HOSTILE, idea, scores=[2.0], status="keep", diff=diff, **logs)
+    story.trial(HOSTILE, "W" * 500, failure=Failure(label="crash", feedback=HOSTILE))
+    page = visit(story.state)
+    for place in ("header", "#story", "#tree", "#table"):
+        expect(page.locator(place)).to_contain_text(AS_TEXT)
+    expect(page.locator("#specialists")).to_contain_text(MARKUP[:60])
+
+    point = page.evaluate(PLACE, [1, 2.0])
+    page.mouse.move(*point)
+    expect(page.locator(".bk-tooltip-content")).to_contain_text(AS_TEXT)
+    page.mouse.click(*point)
+    expect(page.locator("dialog .prose, dialog pre")).to_contain_text([AS_TEXT] * 5)
+    assert page.locator("img").count() == 0
+    assert page.evaluate("window.hit") is None
+
+    page.set_viewport_size({"width": 375, "height": 700})
+    assert visit().evaluate("document.documentElement.scrollWidth") <= 375
+
+
+def test_the_page_forbids_requests_and_foreign_scripts(visit):
+    page = visit(Story().state)
+    refused = page.evaluate("""() => new Promise((resolve) => {
+        const refused = [];
+        addEventListener("securitypolicyviolation", ({effectiveDirective}) => {
+            if (refused.push(effectiveDirective) === 2) resolve(refused.sort());
+        });
+        document.body.append(Object.assign(document.createElement("script"), {text: "window.hit = 1"}));
+        fetch("data:,").catch(() => {});
+        setTimeout(resolve, 60000);
+    })""")
+    assert refused == ["connect-src", "script-src-elem"]
+    visit.troubles.clear()
+
+
+def test_a_large_campaign_is_folded_paged_and_cut(visit):
+    story = Story()
+    for number in range(1, 1500):
+        story.start("data", **({"parent": number - 1} if number > 1000 else {}))
+        story.propose(number, Proposal(hypothesis=f"idea {number}"), "+x = 1\n" * 5000 * (number == 1499))
+        story.decide(number, "keep" if number <= 100 else "discard")
+    page = visit(story.state)
+    assert page.locator("#tree button").count() < 100
+    page.get_by_role("button", name="91 more heads").click()
+    expect(page.locator("#tree .node")).to_have_count(101)
+
+    page.get_by_role("button", name="Next").click()
+    expect(page.locator("#shown")).to_have_text("26 to 50 of 1,500")
+    page.get_by_role("searchbox").fill("1499")
+    page.locator("#table td.hypothesis").click()
+    expect(page.get_by_role("dialog")).to_contain_text("Cut to keep the page small")
+
+
+def test_a_failed_baseline_still_opens(visit):
+    story = Story()
+    story.trial(None, kind="baseline", failure=Failure(label="crash", feedback="No torch"), log_tail="Oops")
+    page = visit(story.state)
+    page.locator("#verdict").get_by_role("button").click()
+    expect(page.get_by_role("dialog")).to_contain_text("Oops")

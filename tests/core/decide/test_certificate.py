@@ -1,0 +1,132 @@
+from random import Random
+from statistics import fmean
+
+import pytest
+from scipy.stats import ttest_rel
+
+from tests.support.contests import a_run, a_task
+from trialforge.decide.certificate import certificate_seeds, certify, confidence_at, interval
+
+HEAD = [11.2, 9.7, 10.4, 10.9, 9.9]
+BASELINE = [0.3, -0.8, 1.1, 0.2, -0.5]
+
+
+def certified(head=HEAD, baseline=BASELINE, look=1, **keys):
+    runs = {"head_runs": [*map(a_run, head)], "baseline_runs": [*map(a_run, baseline)]}
+    return certify(a_task(**keys), head=4, baseline=0, look=look, **runs)
+
+
+def notes(certificate):
+    return " ".join(certificate.notes)
+
+
+def test_a_clear_gain_is_certified_with_the_paired_t_interval():
+    found = certified()
+    assert (found.verdict, found.seeds, found.confidence) == ("improved", 5, 0.95)
+    assert (found.low, found.high) == pytest.approx(tuple(ttest_rel(HEAD, BASELINE).confidence_interval()))
+
+
+def test_a_positive_gain_is_better_in_either_direction():
+    assert certified(BASELINE, HEAD, direction="minimize").gain == certified().gain > 0
+    assert certified(direction="minimize").verdict == "not_shown"
+
+
+def test_all_looks_together_risk_five_percent():
+    assert 0.049 < sum((1 - confidence_at(look)) / 2 for look in range(1, 10_000)) <= 0.05
+    marginal = [1.5, 0.1, 1.2, 1.9, 0.4]
+    assert [certified(marginal, look=look).verdict for look in (1, 3)] == ["improved", "not_shown"]
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "shared", "stated"),
+    [(1, 1, 0, None), (5, 0.2, 0, None), (1, 1, 9, None), (1, 1, 0, 0.01)],
+)
+def test_the_interval_covers_as_often_as_it_says(ours, theirs, shared, stated):
+    task, random, covered = a_task(noise=stated), Random(0), []
+    for _ in range(1500):
+        seeds = [random.gauss(0, shared) for _ in range(5)]
+        better = [luck + random.gauss(2, ours) for luck in seeds]
+        _, low, high = interval(task, better, [luck + random.gauss(0, theirs) for luck in seeds], 0.9)
+        covered.append(low <= 2 <= high)
+    assert fmean(covered) == pytest.approx(0.9, abs=0.025)
+
+
+def test_a_baseline_with_a_fixed_seed_counts_as_one_draw():
+    task, random, covered = a_task(), Random(0), []
+    for _ in range(1500):
+        _, low, high = interval(task, [random.gauss() for _ in range(5)], [random.gauss()] * 5, 0.9)
+        covered.append(low <= 0 <= high)
+    assert fmean(covered) == pytest.approx(0.9, abs=0.025)
+
+
+@pytest.mark.parametrize("baseline", [[0] * 5, BASELINE])
+@pytest.mark.parametrize("noise", [None, 1])
+def test_a_head_that_never_varies_is_not_certified_and_both_cures_are_given(baseline, noise):
+    found = certified([10] * 5, baseline, noise=noise)
+    assert (found.verdict, found.low) == ("not_shown", None)
+    assert "TRIAL_SEED" in notes(found) and "noise: 0" in notes(found)
+
+
+def test_differences_that_tie_on_a_coarse_metric_are_not_taken_for_certainty():
+    assert certified([91, 93, 92, 91, 94], [90, 92, 91, 90, 93]).verdict == "not_shown"
+    assert certified([score + 0.5 for score in BASELINE]).verdict == "improved"
+
+
+def test_an_exact_task_has_an_exact_gain_from_one_seed():
+    assert (certificate_seeds(a_task(noise=0)), certificate_seeds(a_task())) == (1, 5)
+    found = certified([3e-20], [1e-20], look=50, noise=0)
+    assert (found.verdict, found.confidence) == ("improved", 1)
+    assert found.low == found.high == found.gain == 3e-20 - 1e-20
+    assert certified([0.1 + 0.2], [0.3], noise=0).verdict == "not_shown"
+
+
+def test_one_seed_rests_on_the_stated_noise_and_says_so():
+    found = certified([3], [0], noise=1)
+    assert found.low == pytest.approx(3 - 1.96 * 2**0.5, abs=0.001)
+    assert "stated noise" in notes(found)
+    assert certified([3], [0]).verdict == "not_shown"
+
+
+@pytest.mark.parametrize(
+    ("head", "baseline", "note"),
+    [
+        ([*HEAD[:4], None], BASELINE, "1 of the head's 5 runs failed (crash)."),
+        (HEAD, [None] * 5, "5 of the baseline's 5 runs failed (crash)."),
+        (HEAD, BASELINE[:3], "The head has 5 runs and the baseline 3; certify again."),
+        ([], [], "The head has 0 runs and the baseline 0; certify again."),
+    ],
+)
+def test_failed_or_missing_runs_show_nothing(head, baseline, note):
+    found = certified(head, baseline)
+    assert (found.verdict, found.gain, found.notes[0]) == ("not_shown", None, note)
+
+
+def test_the_head_is_held_to_the_gates_on_its_mean():
+    assert certified(gates={"score": ">= 10"}).verdict == "improved"
+    found = certified(gates={"score": ">= 11"})
+    assert found.verdict == "not_shown" and "10.42" in notes(found)
+
+
+def test_self_reported_scores_never_say_improved():
+    printed = {"score": {"pattern": r"loss (\S+)"}}
+    assert certified(stages=printed).verdict == "self_reported"
+    assert certified(BASELINE, HEAD, stages=printed).verdict == "not_shown"
+
+
+def test_a_result_on_the_dev_split_alone_says_so(tmp_path):
+    assert certified().split == "dev" and "dev split alone" in notes(certified())
+    for split in ("dev", "test"):
+        (tmp_path / split).mkdir()
+    data = {split: str(tmp_path / split) for split in ("dev", "test")}
+    sealed = certified(stages={"score": {"command": "true", "data": data}})
+    assert (sealed.split, sealed.notes) == ("test", ())
+
+
+def test_a_gain_bought_with_compute_is_seen():
+    def taking(seconds, scores):
+        return [{"score": score, "run_seconds": seconds} for score in scores]
+
+    slow = certified(taking(90, HEAD), taking(60, BASELINE))
+    assert (slow.head_seconds, slow.baseline_seconds) == (90, 60)
+    assert "90s against 60s" in notes(slow)
+    assert "longer" not in notes(certified(taking(62, HEAD), taking(60, BASELINE)))

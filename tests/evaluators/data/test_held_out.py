@@ -1,0 +1,54 @@
+import subprocess
+
+import pytest
+
+from tests.support.toy_task import toy_task, write_files
+from trialforge.config.load import bundled_tasks
+from trialforge.errors import BadInput
+from trialforge.evaluators.data.held_out import held_out_paths, hidden_paths
+
+USUAL = {"evaluator", "data/inputs", "data/answers", "data/sealed"}
+
+
+def names(taskfile):
+    return {str(path.relative_to(taskfile.path.parent)) for path in held_out_paths(taskfile)}
+
+
+def git(folder, *words):
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.com"]
+    subprocess.run(["git", *identity, "-C", folder, *words], check=True, capture_output=True)
+
+
+def test_the_evaluator_its_data_sealed_splits_and_hide_are_held_out(tmp_path):
+    changes = {"stages.run.data": {"dev": "data/train", "test": "data/more"}, "hide": "recipe/../notes"}
+    assert names(toy_task(tmp_path, changes, {"data/more/text": ""})) == USUAL | {"data/more", "notes"}
+
+
+def test_data_that_run_also_gets_is_not_held_out(tmp_path):
+    assert names(toy_task(tmp_path, {"stages.predict.data": "data/train"})) == USUAL - {"data/inputs"}
+
+
+def test_prepare_can_list_more_paths(tmp_path):
+    taskfile = toy_task(tmp_path, {"prepare.command": "true"})
+    write_files(taskfile.prepared, {"hide.txt": f"\ufeff{tmp_path}/task/a copy\r\n\r\n"})
+    assert names(taskfile) == USUAL | {"a copy"}
+    write_files(taskfile.prepared, {"hide.txt": "/a\nrelative\n"})
+    with pytest.raises(BadInput, match=r"hide\.txt, line 2"):
+        held_out_paths(taskfile)
+
+
+def test_the_state_folder_the_bundled_tasks_and_every_history_are_hidden(tmp_path):
+    taskfile = toy_task(tmp_path)
+    git(tmp_path, "init")
+    git(tmp_path / "task/data", "init")
+    hidden = set(hidden_paths(taskfile, tmp_path / "home"))
+    assert hidden >= {*held_out_paths(taskfile), tmp_path / "home"}
+    assert hidden >= {tmp_path / ".git", tmp_path / "task/data/.git"}
+    assert hidden & set(bundled_tasks()["golf"].resolve().parents)
+
+
+def test_a_worktrees_history_is_hidden_where_it_really_lies(tmp_path):
+    git(tmp_path, "init", "main")
+    git(tmp_path / "main", "commit", "--allow-empty", "-m", "Start")
+    git(tmp_path / "main", "worktree", "add", "../branch")
+    assert tmp_path / "main/.git" in hidden_paths(toy_task(tmp_path / "branch"), tmp_path / "home")

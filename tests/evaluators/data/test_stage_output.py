@@ -1,0 +1,55 @@
+import os
+
+import pytest
+
+from tests.support.toy_task import write_files
+from trialforge.evaluators.data import stage_output as handover
+from trialforge.evaluators.data.stage_output import Refused, freeze, list_output, remove_tree
+
+
+def test_a_writer_that_outlives_its_stage_cannot_reach_the_frozen_copy(tmp_path):
+    output = write_files(tmp_path / "output", {"deep/weights": "1234"})
+    with (output / "deep/weights").open("ab", buffering=0) as survivor:
+        listing = list_output(output)
+        survivor.write(b" grown after the count")
+        freeze(listing, tmp_path / "frozen")
+        survivor.truncate(0)
+    frozen = tmp_path / "frozen/deep/weights"
+    assert (listing.size, frozen.read_text(), frozen.stat().st_mode & 0o777) == (4, "1234", 0o444)
+
+
+@pytest.mark.parametrize("content", [b"", bytes(2**21), bytes(2**20) + b"x", b"x" + bytes(2**21)], ids=len)
+def test_runs_of_zeros_are_copied_exactly(tmp_path, content):
+    (write_files(tmp_path / "output", {"weights": ""}) / "weights").write_bytes(content)
+    freeze(list_output(tmp_path / "output"), tmp_path / "frozen")
+    assert (tmp_path / "frozen/weights").read_bytes() == content
+
+
+def test_a_program_stays_executable_and_its_time_stamp_stays_behind(tmp_path):
+    program = write_files(tmp_path / "output", {"program": "x"}) / "program"
+    program.chmod(0o4777)
+    os.utime(program, (731931, 731931))
+    freeze(list_output(tmp_path / "output"), tmp_path / "frozen")
+    status = (tmp_path / "frozen/program").stat()
+    assert status.st_mode & 0o7777 == 0o555 and status.st_mtime != 731931
+
+
+def test_the_number_of_files_is_bounded(tmp_path, monkeypatch):
+    monkeypatch.setattr(handover, "MAX_ENTRIES", 3)
+    assert list_output(write_files(tmp_path, dict.fromkeys("abc", "x"))).size == 3
+    with pytest.raises(Refused, match="more than 3 files"):
+        list_output(write_files(tmp_path, {"d": ""}))
+
+
+def test_the_length_of_a_path_is_bounded(tmp_path):
+    with pytest.raises(Refused, match="path of 803 bytes"):
+        list_output(write_files(tmp_path, {"/".join(["x" * 200] * 4): ""}))
+
+
+def test_an_output_swapped_for_a_link_is_refused_and_its_target_is_left_alone(tmp_path):
+    answers = write_files(tmp_path / "answers", {"answer": "1"})
+    (tmp_path / "output").symlink_to(answers)
+    with pytest.raises(Refused, match="no longer a folder"):
+        list_output(tmp_path / "output")
+    remove_tree(tmp_path / "output")
+    assert [path.name for path in tmp_path.rglob("*")] == ["answers", "answer"]

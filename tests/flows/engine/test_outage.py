@@ -1,0 +1,90 @@
+"""Runs from a shell: what Prefect's server gets of them, and what happens when it goes away."""
+
+import signal
+import sqlite3
+import subprocess
+from contextlib import closing, contextmanager
+
+import psutil
+import pytest
+
+from tests.support.prefect_api import Api, Relay, soon
+from tests.support.toy import TRIALFORGE, cli, toy_task
+from trialforge import api
+from trialforge.lineage.home import CampaignFolder
+from trialforge.lineage.journal.ledger import read_state
+
+pytestmark = [pytest.mark.service, pytest.mark.timeout(600)]
+
+
+@pytest.fixture
+def relay(prefect_server, monkeypatch):
+    with closing(Relay(prefect_server)) as relay:
+        monkeypatch.setenv("PREFECT_API_URL", relay.url)
+        yield relay
+
+
+@contextmanager
+def endless(folder, name):
+    task = toy_task(folder, sleep=0.2)
+    command = [*TRIALFORGE, "run", task, "--campaign", name, "--trials", "100000", "--sandbox", "process"]
+    with (folder / "output").open("w") as output:
+        process = subprocess.Popen([*command, "--slots", "1"], stdout=output, stderr=output)
+    try:
+        yield process
+    finally:
+        process.kill()
+        process.wait()
+    said = (folder / "output").read_text()
+    assert "Traceback" not in said and "Event(" not in said
+
+
+def decided(home, name):
+    return sum(trial.status != "pending" for trial in read_state(CampaignFolder(home, name))[0].trials)
+
+
+def test_trials_go_on_while_the_server_is_away_and_it_catches_up(prefect_server, relay, home, tmp_path):
+    server = Api(prefect_server)
+    with endless(tmp_path, "away") as process:
+        soon(lambda: decided(home, "away") >= 2)
+        for mode in ("cut", "silent"):
+            relay.switch(mode)
+            wanted = decided(home, "away") + 3
+            soon(lambda wanted=wanted: decided(home, "away") >= wanted)
+        relay.switch("open")
+        (run,) = server.runs_named("away")
+        soon(lambda: f"propose trial {wanted - 2} tuner" in server.task_runs(run))
+        server.cancel(run)
+        assert process.wait(120) == 0
+    summary = api.status("away")
+    assert (summary.state, summary.reason) == ("stopped", "It was cancelled in Prefect.")
+    assert set(summary.failures) <= {"duplicate", "no_edit"}
+    api.verify("away")
+
+
+@pytest.mark.parametrize("mode", ["cut", "silent"])
+def test_a_stop_does_not_wait_for_a_server_that_is_away(relay, home, tmp_path, mode):
+    with endless(tmp_path, mode) as process:
+        soon(lambda: decided(home, mode) >= 2)
+        relay.switch(mode)
+        soon(lambda: decided(home, mode) >= 5)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(45) == 0  # Prefect's own retries would take minutes
+    assert api.status(mode).state == "stopped"
+
+
+def test_a_server_that_is_away_from_the_start_is_named(relay, tmp_path):
+    relay.switch("cut")
+    done = cli("run", toy_task(tmp_path), "--sandbox", "process", status=1)
+    assert f"{relay.url} does not answer" in done.stderr
+
+
+def test_the_temporary_server_stores_every_task_run_and_is_gone_afterwards(tmp_path, monkeypatch):
+    monkeypatch.setenv("PREFECT_HOME", str(tmp_path / "prefect"))
+    cli("run", toy_task(tmp_path), "--trials", 3, "--no-certify", "--sandbox", "process")
+    with closing(sqlite3.connect(tmp_path / "prefect/prefect.db")) as database:
+        stored = dict(database.execute("select name, state_type from task_run"))
+    assert {f"{step} trial {n} tuner" for n in (1, 2, 3) for step in ("propose", "submit")} <= set(stored)
+    assert set(stored.values()) == {"COMPLETED"}
+    environments = [process.info["environ"] or {} for process in psutil.process_iter(["environ"])]
+    assert not [env for env in environments if env.get("PREFECT_HOME") == str(tmp_path / "prefect")]

@@ -1,0 +1,77 @@
+"""Campaigns whose evaluations run on other nodes."""
+
+import subprocess
+
+import pytest
+
+from tests.support.ray_nodes import Nodes, has_loopback_alone, run_enclosed
+from tests.support.toy import TRIALFORGE, cli, column, run_in_threads, setting, toy_task, wait_until
+from trialforge import api
+from trialforge.errors import BadInput
+from trialforge.lineage.s3.bucket import Bucket
+
+SLOW = "sleep 7.25"
+SLOWING = f"sed -i '1a import subprocess; subprocess.run(\"{SLOW}\".split())' train.py"
+
+
+@pytest.mark.service
+def test_two_nodes_share_a_campaign_and_one_is_killed_midway(request, tmp_path, home, bubblewrap):
+    if not has_loopback_alone():
+        return run_enclosed(request.node.nodeid)
+    store, folder = request.getfixturevalue("store"), tmp_path / "task"
+    (folder / "data/answers").mkdir(parents=True)
+    (folder / "data/answers/key").write_text("held out")
+    (folder / "data/text").write_text("training text")
+    stages = {
+        "smoke": {"command": "test -s $TRIAL_DATA/text"},
+        "run": {"command": "find $TRIAL_DATA/ -type f -exec cat {} + && python -S train.py", "data": "data"},
+        "score": {"command": "test -s $TRIAL_DATA/key && python -S score.py", "data": "data/answers"},
+    }
+    edits = {1: f"{setting(A=9)}; {SLOWING}", 2: setting(B=3), 3: setting(C=9), 4: setting(A=8)}
+    edits[5] = f"{setting(A=7)}; {SLOWING}"
+    task = toy_task(folder, edits, stages=stages, rules={"check": "! grep 'C = 9' $TRIAL_CANDIDATE/train.py"})
+
+    with Nodes(tmp_path / "nodes", unseen=[folder, home]) as nodes:
+        nodes.add("first")
+        nodes.add("second")
+        flags = ["--store", store, "--ray", nodes.address, "--sandbox", "bubblewrap"]
+
+        def slow_node():
+            assert run.poll() is None, run.stderr.read()
+            return next((name for name in nodes.processes if nodes.runs(name, SLOW)), None)
+
+        command = [*TRIALFORGE, "run", task, *flags]
+        run = subprocess.Popen([*command, "--trials", "4"], stderr=subprocess.PIPE, text=True)
+        nodes.kill(wait_until(slow_node))
+        said = run.communicate()[1]
+        assert run.returncode == 0 and "2 slots" in said and "A Ray worker was lost" in said, said
+        assert "Traceback" not in said
+        assert column("(score, failure_label)")[:4] == [
+            (15, None),
+            (19, None),
+            (13, None),
+            (None, "illegal_edit"),
+        ]
+        assert column("count(*)", "evaluations", "trial = 1", order="1") == [1]
+        assert set(column("log_tail", "evaluations")) == {"training texttrained"}
+        assert api.status("toy").certificate.gain == 2
+        assert all(list((tmp_path / "nodes" / name).glob("worker/data/*")) for name in ("first", "second"))
+        assert not Bucket(store).listing("campaigns/toy/errands/")
+
+        run = subprocess.Popen([*command, "--trials", "1"], stderr=subprocess.PIPE, text=True)
+        wait_until(slow_node)
+        run.terminate()
+        assert "Traceback" not in run.communicate()[1]
+        assert not any(nodes.runs(name, SLOW) for name in nodes.processes)
+        assert column("status", where="trial = 5") == ["pending"]
+    cli("verify", "toy", "--replay", "--sandbox", "bubblewrap")
+    return None
+
+
+@pytest.mark.parametrize(
+    ("options", "cure"), [({}, "add --store"), ({"store": "s3://a-bucket", "gpus": "0"}, "leave out --gpus")]
+)
+def test_what_a_cluster_cannot_do_is_refused_before_anything_starts(tmp_path, home, options, cure):
+    with pytest.raises(BadInput, match=cure):
+        run_in_threads(toy_task(tmp_path), ray="127.0.0.1:1", **options)
+    assert not (home / "campaigns").exists()
