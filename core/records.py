@@ -2,7 +2,7 @@
 
 from datetime import datetime
 from statistics import fmean
-from typing import Literal
+from typing import Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
@@ -32,6 +32,14 @@ FailureLabel = Literal[
     "merge_conflict",
     "harness_abort",
 ]
+
+_Value = TypeVar("_Value")
+
+
+def present(value: _Value | None) -> _Value:
+    """What the order of a trial's events guarantees, such as the commit of one that has run."""
+    assert value is not None, "the journal has not recorded this yet"
+    return value
 
 
 class Record(BaseModel):

@@ -103,14 +103,15 @@ MOVED = {
     "flows.baseline": "flows.engine.baseline",
     "flows.board": "flows.prefect_runtime.ui_updates "
     "on_the_board=flows.prefect_runtime.ui_updates:updating_ui",
-    "flows.campaign": "flows.engine.context patiently=flows.engine.context:with_retries",
+    "flows.campaign": "flows.engine.context flows.engine.retries patiently=flows.engine.retries:with_retries",
     "flows.certifying": "flows.engine.certify",
     "flows.child_server": "flows.prefect_runtime.server",
-    "flows.contest": "flows.engine.next_step",
-    "flows.evaluate": "flows.engine.evaluate Order=flows.engine.evaluate:EvaluationRequest",
+    "flows.contest": "flows.released_calls",
+    "flows.evaluate": "flows.engine.measure flows.released_calls Order=decide.trial_plan:EvaluationRequest",
     "flows.exposure": "evaluators.data.leak_check",
-    "flows.faults": "flows.engine.faults absorb=flows.engine.faults:handle_step_error "
-    "breaker=flows.engine.faults:circuit_breaker",
+    "flows.faults": "flows.engine.faults "
+    "absorb=flows.engine.faults:handle_step_error "
+    "breaker=decide.endings:circuit_breaker",
     "flows.flow_run": "flows.prefect_runtime.flow_run "
     "conduct_in_flow=flows.prefect_runtime.flow_run:run_in_flow",
     "flows.forms": "flows.prefect_runtime.forms",
@@ -118,10 +119,10 @@ MOVED = {
     "flows.local_flow": "flows.prefect_runtime.local_flow",
     "flows.local_run": "flows.prefect_runtime.local_run",
     "flows.loop": "flows.engine.loop conduct=flows.engine.loop:run_campaign",
-    "flows.merge_queue": "flows.engine.merge_queue",
+    "flows.merge_queue": "flows.released_calls",
     "flows.opening": "flows.setup.open",
     "flows.own_edit": "flows.operations.user_edit",
-    "flows.pacing": "flows.engine.pacing",
+    "flows.pacing": "flows.released_calls",
     "flows.pages": "flows.prefect_runtime.markdown",
     "flows.probes": "flows.operations.probes",
     "flows.propose": "flows.engine.propose",
@@ -132,7 +133,7 @@ MOVED = {
     "flows.serving": "flows.serve",
     "flows.slots": "flows.engine.slots Seat=flows.engine.slots:SlotLease",
     "flows.storing": "flows.setup.store",
-    "flows.submit": "flows.engine.submit",
+    "flows.submit": "flows.released_calls",
     "flows.tasks": "flows.prefect_runtime.tasks",
     "flows.team": "flows.engine.team lineup=flows.engine.team:active_specialists",
     "flows.venue": "flows.setup.executors Venue=flows.setup.executors:Executor "

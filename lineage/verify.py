@@ -57,7 +57,7 @@ def _code(repository: Repository, state: State) -> Iterator[str]:
             yield f"The commit of trial {trial.number}, {trial.commit}, is missing or is not its code."
             return
     for older, newer in pairwise(state.trials[number] for number in state.chain):
-        if not repository.is_ancestor(older.commit or "", newer.commit or ""):
+        if not (older.commit and newer.commit and repository.is_ancestor(older.commit, newer.commit)):
             yield f"Trial {newer.number} was kept, but trial {older.number} is not in its git history."
 
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from enum import IntEnum
 from statistics import fmean, median
 
 from trialforge.config.task import DEFAULT_TRIALS, Bounds, Task
@@ -19,10 +20,19 @@ _FRUITLESS = 30
 _LARGEST_RESERVE = 0.6
 
 
+class Stops(IntEnum):
+    PROPOSALS = 1
+    """What has been proposed is still measured."""
+    SEARCH = 2
+    """The certificate is still made."""
+    RUN = 3
+
+
 @dataclass(frozen=True)
 class Ending:
     end: End
     reason: str
+    stops: Stops = Stops.SEARCH
 
 
 def run_bounds(task: Task, trials: int | None, time: float | None) -> Bounds:
@@ -103,6 +113,17 @@ class RemainingBudget:
                 "no_specialists", f"The last {_FRUITLESS} proposals all failed before they were evaluated."
             )
         return None
+
+    def lacks_before(self, reserve: tuple[float, float], more: int, running: int) -> Ending | None:
+        """The end that `more` evaluations, after those `running`, would run into with a certificate to come."""
+        (time, work), seconds = reserve, MARGIN * usual_seconds(self.state)
+        ending = self.lacks(time + more * seconds, work + (running + more) * seconds)
+        if ending and time:
+            held = format_duration(time if ending.end == "time_spent" else work)
+            return Ending(
+                ending.end, f"{ending.reason[:-1]}, of which {held} was held back for a certificate."
+            )
+        return ending
 
     def reserve(self, slots: int, room: tuple[float, float]) -> tuple[float, float]:
         """The time and the evaluator time to hold back for the certificate, whichever trial ends as the head.

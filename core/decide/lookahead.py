@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from statistics import median
 
 from trialforge.config.task import Task
+from trialforge.decide.budget import usual_seconds
+from trialforge.state.fold import State
 
 SET_UP_SECONDS = 1.0
 """An evaluation begins to set up this long before its slot is expected to be free."""
@@ -11,6 +13,7 @@ _SUBMIT_SECONDS = 0.7
 _LEAST_GAP_SECONDS = 1.5
 _LEAST_GAP_SHARE = 0.02
 _MOST_AHEAD = 3
+_RECENT = 32
 
 
 def may_overlap(task: Task) -> bool:
@@ -39,3 +42,16 @@ def lookahead(
     if proposing + scoring_seconds < max(_LEAST_GAP_SECONDS, _LEAST_GAP_SHARE * usual):
         return None
     return min(_MOST_AHEAD * slots, starts_within(1.1 * proposing + _SUBMIT_SECONDS, ages, slots, usual))
+
+
+def slot_seconds(state: State, task: Task) -> tuple[float, float]:
+    """How long an evaluation holds its slot, and how long it is scored after that."""
+    recent = [
+        run for trial in state.trials[-_RECENT:] for run in trial.full_runs[-1:] if run.score is not None
+    ]
+    runs = recent or (state.head.full_runs[-1:] if state.chain else [])
+    if not runs or not may_overlap(task) or task.stages.score.gpus:
+        return usual_seconds(state), 0
+    # By the stages' own clocks: the set-up before them and the clean-up after them hold no slot.
+    held = median(sum(run.stage_seconds.get(stage, 0) for stage in ("run", "predict")) for run in runs)
+    return held, median(run.stage_seconds.get("score", 0) for run in runs)

@@ -1,9 +1,9 @@
 """A campaign's state: its journal, folded. Applying an event costs the same however long the history."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from trialforge import events
 from trialforge.changes import Origin
@@ -11,13 +11,11 @@ from trialforge.records import Certificate, Evaluation, Failure, FailureLabel, T
 from trialforge.state.active_lessons import LessonBook
 from trialforge.state.ancestry import edits_in
 from trialforge.state.archive import Standings
+from trialforge.state.epoch import Epoch, Look
 from trialforge.stats.estimates import Experience
 
 LEADERS = 10
-_OF_AN_EPOCH = (
-    *("task", "epoch", "origin", "chain", "leaders", "winners", "fingerprints", "preflights", "experience"),
-    *("standings", "look", "proposals_since_keep"),
-)
+_Value = TypeVar("_Value")
 
 
 @dataclass(frozen=True)
@@ -31,29 +29,38 @@ class Spent:
         return Spent(**{name: value - getattr(earlier, name) for name, value in vars(self).items()})
 
 
-@dataclass
-class Look:
-    """A certificate in the making."""
+class _OfEpoch(Generic[_Value]):
+    """Lets `state.chain` stand for `state.current.chain`."""
 
-    number: int
-    head: int
-    runs: list[Evaluation] = field(default_factory=list)
+    def __set_name__(self, _owner: type, name: str) -> None:
+        self._name = "baseline" if name == "epoch" else name
 
+    def __get__(self, state: "State", _owner: type) -> _Value:
+        value: _Value = getattr(state.current, self._name)
+        return value
 
-@dataclass(frozen=True)
-class Epoch:
-    """All that held under a baseline."""
-
-    chain: list[int]
-    digests: dict[str, str]
-    attributes: dict[str, Any]
+    def __set__(self, state: "State", value: _Value) -> None:
+        setattr(state.current, self._name, value)
 
 
 class State:
+    epoch = _OfEpoch[int]()
+    origin = _OfEpoch[Origin | None]()
+    task = _OfEpoch[events.TaskSet | None]()
+    chain = _OfEpoch[list[int]]()
+    leaders = _OfEpoch[list[int]]()
+    winners = _OfEpoch[list[int]]()
+    fingerprints = _OfEpoch[dict[str, int]]()
+    preflights = _OfEpoch[dict[str, Failure | None]]()
+    experience = _OfEpoch[Experience]()
+    standings = _OfEpoch[Standings]()
+    look = _OfEpoch[Look | None]()
+    proposals_since_keep = _OfEpoch[int]()
+
     def __init__(self) -> None:
         self.name = ""
         self.seed = 0
-        self.task: events.TaskSet | None = None
+        self.current = Epoch()
         self.run: events.RunStarted | None = None
         """The run that has not ended: it is going on, or it was killed."""
         self.ended: events.RunEnded | None = None
@@ -82,7 +89,6 @@ class State:
         self.before_restart: Epoch | None = None
         """Kept until the new baseline stands."""
         self._begin_run()
-        self._begin_epoch(0, None)
 
     def _begin_run(self) -> None:
         self.spent_before_run = self.spent
@@ -91,23 +97,6 @@ class State:
         self.unevaluated_in_a_row = 0
         self.scorer_crashes_in_a_row = 0
         self.head_failure: Failure | None = None
-
-    def _begin_epoch(self, baseline: int, origin: Origin | None) -> None:
-        """Forget what only holds under one baseline, so that scores never mix."""
-        self.epoch = baseline
-        self.origin = origin
-        self.chain: list[int] = []
-        """The current baseline, then each keep; the last is the head."""
-        self.leaders: list[int] = []
-        """The best scores since the current baseline, best first."""
-        self.winners: list[int] = []
-        """The merge queue."""
-        self.fingerprints: dict[str, int] = {}
-        self.preflights: dict[str, Failure | None] = {}
-        self.experience = Experience()
-        self.standings = Standings()
-        self.look: Look | None = None
-        self.proposals_since_keep = 0
 
     @property
     def baseline(self) -> Trial:
@@ -176,7 +165,7 @@ class State:
                 self.run, self.ended = None, event if event.end else self.ended
             case events.RestartUndone() if self.before_restart:
                 self._forget(self.epoch)
-                vars(self).update(self.before_restart.attributes, before_restart=None)
+                self.current, self.before_restart = self.before_restart, None
                 self.lessons.inherit(self.task.lessons if self.task else ())
             case events.TrialStarted():
                 self._start(event, at)
@@ -248,9 +237,8 @@ class State:
         self.pending.add(number)
         if event.kind == "baseline":
             if self.chain and self.task:
-                attributes = {name: getattr(self, name) for name in _OF_AN_EPOCH}
-                self.before_restart = Epoch(self.chain, self.task.digests, attributes)
-            self._begin_epoch(number, event.origin)
+                self.before_restart = self.current
+            self.current = Epoch(number, event.origin, self.task)
         if event.kind == "proposal":
             self._spend(trials=1)
             self.proposals_since_keep += 1

@@ -8,10 +8,11 @@ from trialforge.agents.advisers.lessons import Distiller, distilling_facts
 from trialforge.agents.advisers.reviewer import Offer, Reviewer, tried_before
 from trialforge.agents.protocol import Account, NoAdvice
 from trialforge.decide.next_trial import fresh_seed
-from trialforge.flows.engine.context import Campaign, with_retries
+from trialforge.flows.engine.context import Campaign
+from trialforge.flows.engine.retries import with_retries
 from trialforge.flows.engine.team import Member
 from trialforge.lesson_records import Lesson
-from trialforge.records import Review, Role, Trial
+from trialforge.records import Review, Role, Trial, present
 from trialforge.state.lesson_check import check_claim
 from trialforge.text import redact
 
@@ -72,7 +73,7 @@ def review_drafts(
 ) -> Review:
     """Whether a rejection is run anyway follows from the seed and the trial's number, which no model can steer."""
     ledger, state = campaign.ledger, campaign.state
-    parent = state.trials[trial.parent or 0].commit or ""
+    parent = present(state.trials[present(trial.parent)].commit)
     diffs = with_retries(lambda: [campaign.repository.diff(parent, draft.tree) for draft in drafts], cancel)
     offers = [
         Offer(draft.proposal.hypothesis, redact(diff, ledger.secrets))

@@ -8,16 +8,15 @@ from trialforge.config.load import TaskFile
 from trialforge.decide.budget import Ending
 from trialforge.decide.next_step import baseline_runs, decide_baseline, noise_warning
 from trialforge.decide.next_trial import fresh_seed
+from trialforge.decide.trial_plan import EvaluationRequest, failure_of
 from trialforge.errors import BadInput
 from trialforge.evaluators.data.held_out import held_out_paths
 from trialforge.events import RECIPE
 from trialforge.flows.engine.context import Campaign
-from trialforge.flows.engine.evaluate import EvaluationRequest, measure_all
-from trialforge.flows.engine.submit import submit
+from trialforge.flows.engine.measure import measure_all
 from trialforge.flows.engine.workers import Launch
 from trialforge.lineage.export.repository import recipe_origin
-from trialforge.records import Failure, Proposal, Trial
-from trialforge.state.fold import State
+from trialforge.records import Failure, Proposal, Trial, present
 from trialforge.text import one_line, printable, tail
 
 log = logging.getLogger(__name__)
@@ -94,7 +93,7 @@ def measure_baseline(campaign: Campaign, launch: Launch) -> Ending | None:
             events.Proposed(trial=number, proposal=recipe, tree=state.task.digests[RECIPE])
         )
     if state.trials[number].commit is None:
-        submit(campaign, state.trials[number], threading.Event())
+        campaign.submissions.submit(state.trials[number], threading.Event())
 
     done = {run.seed for run in state.trials[number].evaluations}
     seeds = [fresh_seed(state.seed, "baseline", number, index) for index in range(baseline_runs(task))]
@@ -114,17 +113,11 @@ def measure_baseline(campaign: Campaign, launch: Launch) -> Ending | None:
     if failure := failure_of(state, trial) or decide_baseline(trial, task).failure:
         campaign.ledger.record(events.Decided(trial=number, status="failed", failure=failure))
         return Ending("baseline_failed", _explained(trial, failure))
-    campaign.repository.set_head(trial.commit or "")
+    campaign.repository.set_head(present(trial.commit))
     campaign.ledger.record(events.Decided(trial=number, status="baseline"))
     if warning := noise_warning(trial, task):
         log.warning("%s", warning)
     return None
-
-
-def failure_of(state: State, trial: Trial) -> Failure | None:
-    """What has gone wrong with a pending trial so far."""
-    in_runs = next((run.failure for run in trial.evaluations if run.failure), None)
-    return trial.failure or state.preflights.get(trial.tree or "") or in_runs
 
 
 def _explained(baseline: Trial, failure: Failure) -> str:

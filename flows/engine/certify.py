@@ -6,9 +6,10 @@ from trialforge import events
 from trialforge.decide.budget import Ending, certificate_needs
 from trialforge.decide.certificate import certificate_seeds, certify
 from trialforge.decide.next_trial import fresh_seed
+from trialforge.decide.trial_plan import EvaluationRequest
 from trialforge.events import FAILED_ENDS
 from trialforge.flows.engine.context import Campaign
-from trialforge.flows.engine.evaluate import EvaluationRequest, measure_all
+from trialforge.flows.engine.measure import measure_all
 from trialforge.flows.engine.workers import Launch
 from trialforge.records import Certificate
 

@@ -1,6 +1,5 @@
 """One run's hold on a campaign: all that its steps work with."""
 
-import logging
 import signal
 import tempfile
 import threading
@@ -8,29 +7,26 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from trialforge.config.task import Bounds, Task
-from trialforge.decide.budget import Ending, RemainingBudget
-from trialforge.errors import Cancelled, HarnessFault
+from trialforge.decide.budget import Ending, RemainingBudget, Stops
 from trialforge.evaluators.data.stage_output import remove_tree
 from trialforge.evaluators.evaluator import Evaluator
+from trialforge.flows.engine.evaluate import Evaluations
 from trialforge.flows.engine.slots import Slots
+from trialforge.flows.engine.submit import Submissions
 from trialforge.flows.engine.team import Member
 from trialforge.lineage.git.repository import Repository
 from trialforge.lineage.journal.ledger import Ledger
 from trialforge.policy import Policy
+from trialforge.records import present
 from trialforge.state.fold import State
 
 if TYPE_CHECKING:
     from trialforge.evaluators.ray.evaluator import RemoteEvaluator
-
-log = logging.getLogger(__name__)
-RETRY_WAITS: tuple[float, ...] = (1, 2, 4, 8, 15, 30, 30, 30)
-"""Two minutes in all, which outlasts the restart of a Docker engine."""
-_Result = TypeVar("_Result")
 
 
 @dataclass
@@ -45,12 +41,8 @@ class Campaign:
     started: float
     policy: Policy
     team: dict[str, Member] = field(default_factory=dict)
-    halted: Ending | None = None
-    """Why the run has to end at once."""
     ending: Ending | None = None
-    """How the search ended."""
-    outage: Ending | None = None
-    """A model is away: nothing more is proposed, and the rest goes on."""
+    """Why the run ends, once that is known. Set it with `end`."""
     room: tuple[float, float] = (0, 0)
     """The time and the evaluator time that were left when the search began."""
     check_unchanged: Callable[[], None] = lambda: None
@@ -65,35 +57,46 @@ class Campaign:
     def remaining(self) -> RemainingBudget:
         return RemainingBudget(self.task, self.bounds, self.state, time.monotonic() - self.started)
 
+    @property
+    def submissions(self) -> Submissions:
+        return Submissions(self.task, self.ledger, self.repository)
+
+    @property
+    def evaluations(self) -> Evaluations:
+        return Evaluations(
+            self.task, self.ledger, self.checkout, self.evaluator, self.slots, self.check_unchanged
+        )
+
+    @property
+    def halted(self) -> Ending | None:
+        """The ending, if the run has to stop at once."""
+        return self._ending_that_stops(Stops.RUN)
+
+    @property
+    def search_ended(self) -> Ending | None:
+        return self._ending_that_stops(Stops.SEARCH)
+
+    def _ending_that_stops(self, what: Stops) -> Ending | None:
+        return self.ending if self.ending and self.ending.stops >= what else None
+
+    def end(self, ending: Ending | None) -> Ending | None:
+        """The first reason stands, unless a later one stops more. Gives the one that ends the search."""
+        if ending and not self._ending_that_stops(ending.stops):
+            self.ending = ending
+        return self.search_ended
+
     def halt(self, ending: Ending) -> None:
-        """The first reason stands."""
-        if self.halted is None:
-            self.halted = ending
-            self.ledger.cancel.set()
+        self.end(replace(ending, stops=Stops.RUN))
+        self.ledger.cancel.set()
 
     @contextmanager
     def checkout(self, ref: str | None) -> Iterator[Path]:
-        assert ref is not None, "the trial has no code yet"
         folder = Path(tempfile.mkdtemp(prefix="code-", dir=self.ledger.folder.scratch))
         try:
-            self.repository.checkout(ref, folder / "recipe")
+            self.repository.checkout(present(ref), folder / "recipe")
             yield folder / "recipe"
         finally:
             remove_tree(folder)
-
-
-def with_retries(work: Callable[[], _Result], cancel: threading.Event) -> _Result:
-    """Ride out a fault of the harness or the machine."""
-    waits = iter(RETRY_WAITS)
-    while True:
-        try:
-            return work()
-        except (HarnessFault, OSError) as fault:
-            if (wait := next(waits, None)) is None:
-                raise HarnessFault(str(fault)) from fault
-            log.warning("%s Trying again in %g s.", str(fault).rstrip(".") + ".", wait)
-        if cancel.wait(wait):
-            raise Cancelled
 
 
 @contextmanager

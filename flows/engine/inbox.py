@@ -4,12 +4,10 @@ import time
 
 from trialforge import events
 from trialforge.decide.budget import Ending
+from trialforge.decide.trial_plan import PERSON
 from trialforge.flows.engine.context import Campaign
 from trialforge.lineage.home import CampaignFolder
 from trialforge.lineage.requests import drop_request, waiting_requests
-
-PERSON = "user"
-"""The specialist's name on a trial that a person submits."""
 
 
 def drop_stale_stops(folder: CampaignFolder, run_started: float) -> None:

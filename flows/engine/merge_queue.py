@@ -1,37 +1,24 @@
-"""Winners become the head one at a time, so that every keep was measured on top of all before it."""
+"""Promotes trials: the only place where the head moves."""
 
 from trialforge import events
-from trialforge.flows.engine.context import Campaign
+from trialforge.decide.merge_queue import next_in_merge_queue
+from trialforge.lineage.git.repository import Repository
+from trialforge.lineage.journal.ledger import Ledger
+from trialforge.records import present
 
 
-def advance_merge_queue(campaign: Campaign) -> None:
-    state, record = campaign.state, campaign.ledger.record
-    # A merge that has won is already measured on the head, so it goes first.
-    for number in sorted(state.winners, key=lambda number: state.trials[number].kind != "merge"):
-        winner, head = state.trials[number], state.head.number
-        if number not in state.merged_into:
-            if any(state.trials[other].kind == "merge" for other in state.pending - set(state.winners)):
-                continue
-            if winner.base == head:
-                keep(campaign, number, winner.feedback)
-                continue
-            record(
-                events.TrialStarted(
-                    trial=len(state.trials),
-                    kind="merge",
-                    parent=head,
-                    base=head,
-                    merged_from=number,
-                    specialist=winner.specialist,
-                    reason=f"Trial {number} beat trial {winner.base}, which is no longer the head.",
-                )
-            )
-        feedback = (
-            f"{winner.feedback} The head had moved, so it goes on as trial {state.merged_into[number]}."
-        )
-        record(events.Decided(trial=number, status="discard", feedback=feedback))
+def advance_merge_queue(ledger: Ledger, repository: Repository) -> bool:
+    """Whether anything moved."""
+    moved = False
+    while event := next_in_merge_queue(ledger.state):
+        moved = True
+        if isinstance(event, events.Decided) and event.status == "keep":
+            keep(ledger, repository, event.trial, event.feedback)
+        else:
+            ledger.record(event)
+    return moved
 
 
-def keep(campaign: Campaign, number: int, feedback: str) -> None:
-    campaign.ledger.record(events.Decided(trial=number, status="keep", feedback=feedback))
-    campaign.repository.set_head(campaign.state.head.commit or "")
+def keep(ledger: Ledger, repository: Repository, number: int, feedback: str) -> None:
+    ledger.record(events.Decided(trial=number, status="keep", feedback=feedback))
+    repository.set_head(present(ledger.state.head.commit))

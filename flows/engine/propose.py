@@ -14,15 +14,14 @@ from trialforge.agents.editing.parse_reply import apply_reply
 from trialforge.agents.protocol import Workbench
 from trialforge.evaluators.legality.check import may_edit
 from trialforge.flows.engine.advice import account_for, distil_if_due, review_drafts
-from trialforge.flows.engine.context import Campaign, with_retries
-from trialforge.flows.engine.evaluate import needs_preflight, preflight
-from trialforge.flows.engine.submit import judge_tree
+from trialforge.flows.engine.context import Campaign
+from trialforge.flows.engine.retries import with_retries
 from trialforge.flows.engine.team import Member
 from trialforge.lineage.database.specialist_sql import query_unsealed
 from trialforge.lineage.git.merge import Conflict, merge
 from trialforge.lineage.git.repository import IllegalEdit
 from trialforge.lineage.requests import waiting_requests
-from trialforge.records import Failure, Proposal, Review, Trial
+from trialforge.records import Failure, Proposal, Review, Trial, present
 from trialforge.state.messages import trial_name
 from trialforge.text import redact
 
@@ -89,7 +88,7 @@ def _best_draft(
         draft.tree: draft
         for draft in saved
         if not campaign.state.preflights.get(draft.tree)
-        and not with_retries(partial(judge_tree, campaign, trial, draft.tree), cancel)
+        and not with_retries(partial(campaign.submissions.judge, trial, draft.tree), cancel)
     }
     if not (drafts := list(usable.values())):
         return latest or _as_proposed(saved[0])
@@ -98,7 +97,7 @@ def _best_draft(
 
 
 def _parent_commit(campaign: Campaign, trial: Trial) -> str:
-    return campaign.state.trials[trial.parent or 0].commit or ""
+    return present(campaign.state.trials[present(trial.parent)].commit)
 
 
 def _snapshot(campaign: Campaign, trial: Trial, checkout: Path, cancel: threading.Event) -> str | Failure:
@@ -120,12 +119,12 @@ def _ask(
         tree = _snapshot(campaign, trial, checkout, cancel)
         if isinstance(tree, Failure):
             return tree
-        failure = judge_tree(campaign, trial, tree)
+        failure = campaign.submissions.judge(trial, tree)
         if failure or not smoke:
             return failure
-        if needs_preflight(campaign, tree):
+        if campaign.evaluations.needs_preflight(tree):
             with campaign.slots.take(f"{trial_name(trial)}, smoke", cancel) as gpus:
-                preflight(campaign, trial.number, tree, gpus, cancel)
+                campaign.evaluations.preflight(trial.number, tree, gpus, cancel)
         return state.preflights.get(tree)
 
     def save(proposal: Proposal) -> None:
@@ -151,7 +150,7 @@ def _ask(
     with ledger.lock:
         brief = build_brief(state, campaign.task, member.spec, trial.number, state.noise)
     if mate := brief.excerpt.mate:
-        diff = partial(campaign.repository.diff, _parent_commit(campaign, trial), mate.commit or "")
+        diff = partial(campaign.repository.diff, _parent_commit(campaign, trial), present(mate.commit))
         brief = replace(brief, mate_diff=redact(with_retries(diff, cancel), ledger.secrets))
     drafts = tuple(draft.proposal.hypothesis for draft in _saved(campaign, trial))
     return member.specialist.propose(replace(brief, drafts=drafts), bench)
@@ -174,9 +173,9 @@ def _persons_edit(campaign: Campaign, trial: Trial, checkout: Path) -> Proposal:
 
 def _merged(campaign: Campaign, trial: Trial) -> events.Proposed:
     trials = campaign.state.trials
-    winner = trials[trial.merged_from or 0]
-    base, head = trials[winner.base or 0].commit or "", _parent_commit(campaign, trial)
-    result = merge(campaign.repository, base, head, winner.commit or "")
+    winner = trials[present(trial.merged_from)]
+    base, head = present(trials[present(winner.base)].commit), _parent_commit(campaign, trial)
+    result = merge(campaign.repository, base, head, present(winner.commit))
     proposal = winner.proposal or Proposal(hypothesis="")
     if isinstance(result, Conflict):
         feedback = f"Trial {winner.number} won, but does not combine with the newer head. {result.feedback}"

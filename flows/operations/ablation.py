@@ -7,14 +7,13 @@ from trialforge.decide.budget import Ending
 from trialforge.decide.certificate import interval
 from trialforge.decide.gates import read_gates
 from trialforge.decide.next_trial import fresh_seed
-from trialforge.flows.engine.baseline import failure_of
+from trialforge.decide.trial_plan import EvaluationRequest, failure_of
 from trialforge.flows.engine.context import Campaign
-from trialforge.flows.engine.evaluate import EvaluationRequest, measure_all
+from trialforge.flows.engine.measure import measure_all
 from trialforge.flows.engine.merge_queue import keep
-from trialforge.flows.engine.submit import submit
 from trialforge.flows.engine.workers import Launch
 from trialforge.lineage.git.merge import Conflict, merge
-from trialforge.records import Evaluation, Failure, Proposal, Trial
+from trialforge.records import Evaluation, Failure, Proposal, Trial, present
 from trialforge.state.ancestry import edit_of
 
 CONFIDENCE = 0.95
@@ -59,7 +58,7 @@ def ablate(campaign: Campaign, launch: Launch, *, drop: bool) -> Ending | None:
         campaign.ledger.record(result.model_copy(update=measured))
         feedback = f"Trial {kept.number} earns {earned + 0.0:.4g}."
         if drop and earned <= task.min_gain:
-            keep(campaign, number, f"{feedback} It is dropped.")
+            keep(campaign.ledger, campaign.repository, number, f"{feedback} It is dropped.")
             whole = without.full_runs
         else:
             campaign.ledger.record(events.Decided(trial=number, status="discard", feedback=feedback))
@@ -69,7 +68,7 @@ def ablate(campaign: Campaign, launch: Launch, *, drop: bool) -> Ending | None:
 def _start_without(campaign: Campaign, kept: Trial) -> int:
     state, head = campaign.state, campaign.state.head
     number, (before, after) = len(state.trials), edit_of(state.trials, kept)
-    tree = merge(campaign.repository, after.commit or "", head.commit or "", before.commit or "")
+    tree = merge(campaign.repository, present(after.commit), present(head.commit), present(before.commit))
     proposed = events.Proposed(
         trial=number, proposal=Proposal(hypothesis=f"Leave out the edit of trial {kept.number}.")
     )
@@ -82,7 +81,7 @@ def _start_without(campaign: Campaign, kept: Trial) -> int:
         events.TrialStarted(trial=number, kind="ablation", parent=head.number, base=head.number), proposed
     )
     if proposed.tree:
-        submit(campaign, state.trials[number], threading.Event())
+        campaign.submissions.submit(state.trials[number], threading.Event())
     return number
 
 

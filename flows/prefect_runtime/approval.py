@@ -18,6 +18,7 @@ from trialforge.lineage.export.commits import export_steps
 from trialforge.lineage.export.repository import export_repository
 from trialforge.lineage.git.repository import Repository
 from trialforge.lineage.home import CampaignFolder
+from trialforge.records import present
 from trialforge.state.fold import State
 
 POLL_SECONDS = 3
@@ -48,7 +49,7 @@ def publish_head(state: State, folder: CampaignFolder, export: Path | None, pati
         if output and not exported:
             export_repository(repository, export_steps(state), output)
     announce("published", state, export=str(output) if output else None)
-    write_whole(mark, head.commit or "")
+    write_whole(mark, present(head.commit))
     return f"Trial {head.number} is published" + (f" in {output}." if output else ".")
 
 

@@ -36,7 +36,7 @@ def run_locally(campaign: Campaign) -> None:
     ):
         # The server takes seconds to start, so the baseline goes ahead, unless that would slow a timed one.
         if not campaign.task.timed:
-            campaign.ending = measure_baseline(campaign, in_thread)
+            campaign.end(measure_baseline(campaign, in_thread))
         if campaign.ending is None and _wait_for(server, campaign):
             _run_flow(campaign, server_ends_too=True)
 
@@ -53,8 +53,7 @@ def _wait_for(server: ChildServer, campaign: Campaign) -> bool:
         log.info("Waiting for Prefect's temporary server.")
     while not server.is_ready(POLL_SECONDS):
         take_requests(campaign)
-        campaign.ending = campaign.halted or campaign.remaining.lacks()
-        if campaign.ending:
+        if campaign.end(campaign.remaining.lacks()):
             return False
     return True
 

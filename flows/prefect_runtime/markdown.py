@@ -5,7 +5,7 @@ import re
 from trialforge.decide.budget import Ending
 from trialforge.lineage.export.repository import export_patch
 from trialforge.lineage.git.repository import Repository
-from trialforge.records import Certificate, Trial
+from trialforge.records import Certificate, Trial, present
 from trialforge.state.fold import State
 from trialforge.state.messages import certificate_text, score_text
 from trialforge.state.summary import summarize
@@ -63,7 +63,7 @@ def _row(state: State, trial: Trial) -> str:
 def head_page(state: State, repository: Repository, head: Trial) -> str:
     baseline = state.baseline
     diff = printable(
-        export_patch(repository, baseline.commit or "", head.commit or "").decode(errors="replace")
+        export_patch(repository, present(baseline.commit), present(head.commit)).decode(errors="replace")
     )
     fence = _fence(diff, 3)
     lines = [

@@ -87,7 +87,7 @@ class _Board:
     def _draw(self, artifacts: Artifacts) -> None:
         campaign, state = self._campaign, self._campaign.state
         with campaign.ledger.lock:
-            ending, running = campaign.halted or campaign.ending, not self._closing.is_set()
+            ending, running = campaign.search_ended, not self._closing.is_set()
             leaderboard = markdown.leaderboard(state, ending, running=running)
             head, certificate = state.head if len(state.chain) > 1 else None, state.certificate
         artifacts.show("leaderboard", leaderboard)

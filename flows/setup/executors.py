@@ -14,11 +14,11 @@ from trialforge.config.load import TaskFile
 from trialforge.config.run_options import MOST_SLOTS, RunOptions
 from trialforge.config.specialists import SpecialistSpec, TunerSpec
 from trialforge.config.task import Task
+from trialforge.decide.trial_plan import PERSON
 from trialforge.errors import BadInput
 from trialforge.evaluators.data.digests import Digests
 from trialforge.evaluators.data.held_out import held_out_paths, hidden_paths, hide_list
 from trialforge.evaluators.evaluator import Evaluator
-from trialforge.flows.engine.inbox import PERSON
 from trialforge.flows.engine.slots import Slots, plan_slots, warn_if_crowded
 from trialforge.flows.setup.store import stoppable, store_of
 from trialforge.lineage.artifacts.store import ArtifactStore

@@ -36,6 +36,7 @@ from trialforge.lineage.database.learn_from import lessons_for
 from trialforge.lineage.git.repository import Repository
 from trialforge.lineage.home import CampaignFolder
 from trialforge.policy import load_policy
+from trialforge.records import present
 from trialforge.sandbox.protocol import SandboxName
 from trialforge.state.messages import narrate
 from trialforge.text import secrets_in_environment
@@ -184,7 +185,7 @@ def _start_run(
         team,
     )
     if state.chain:
-        campaign.repository.set_head(state.head.commit or "")
+        campaign.repository.set_head(present(state.head.commit))
     for number in sorted(state.pending):
         if state.trials[number].kind == "ablation":
             campaign.ledger.record(
@@ -201,7 +202,7 @@ def _ending_the_run(campaign: Campaign, *, searching: bool) -> Iterator[None]:
         fault = Ending("bad_input" if isinstance(error, BadInput) else "harness_fault", str(error))
         raise
     finally:
-        ending = campaign.halted or campaign.ending or fault
+        ending = campaign.search_ended or fault
         ended = (
             events.RunEnded(end=ending.end, reason=ending.reason) if searching else events.RunEnded(end=None)
         )

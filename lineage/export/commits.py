@@ -4,7 +4,7 @@ import re
 
 from trialforge.events import Ablated
 from trialforge.lineage.export.repository import ExportCommit
-from trialforge.records import Trial
+from trialforge.records import Trial, present
 from trialforge.state.fold import State
 from trialforge.state.messages import certificate_text, score_text
 from trialforge.text import one_line, printable
@@ -18,7 +18,7 @@ def export_steps(state: State) -> list[ExportCommit]:
     """The baseline, then each keep."""
     trials = [state.trials[number] for number in state.chain]
     return [
-        ExportCommit(trial.commit or "", f"{_prose(state, trial)}\n\n{_trailers(state, trial)}")
+        ExportCommit(present(trial.commit), f"{_prose(state, trial)}\n\n{_trailers(state, trial)}")
         for trial in trials
     ]
 

@@ -75,8 +75,8 @@ def _fetch_code(copy: StoredCampaign, state: State) -> None:
     for trial in state.trials:
         if trial.commit and repository.has(trial.commit):
             repository.objects.set_ref(f"refs/trials/{trial.number}", trial.commit)
-    if state.chain and repository.has(state.head.commit or ""):
-        repository.set_head(state.head.commit or "")
+    if state.chain and state.head.commit and repository.has(state.head.commit):
+        repository.set_head(state.head.commit)
 
 
 def _fetch_artifacts(copy: StoredCampaign, state: State, scratch: Path) -> None:

@@ -10,7 +10,7 @@ from tests.support.toy import column, run_in_threads, setting, toy_task, wait_un
 from trialforge import api
 from trialforge.errors import HarnessFault
 from trialforge.evaluators.evaluator import Evaluator
-from trialforge.flows.engine import context as campaign
+from trialforge.flows.engine import retries
 from trialforge.lineage.home import CampaignFolder
 from trialforge.lineage.requests import Request, leave_request
 
@@ -127,7 +127,7 @@ def faulty(monkeypatch, faults):
         return measure(*arguments, **keywords)
 
     monkeypatch.setattr(Evaluator, "measure", sometimes)
-    monkeypatch.setattr(campaign, "RETRY_WAITS", (0, 0))
+    monkeypatch.setattr(retries, "RETRY_WAITS", (0, 0))
 
 
 def test_a_passing_fault_is_ridden_out(tmp_path, monkeypatch):

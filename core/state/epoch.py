@@ -1,0 +1,41 @@
+"""All that holds under one baseline only. A restart replaces it, so that scores never mix."""
+
+from dataclasses import dataclass, field
+
+from trialforge import events
+from trialforge.changes import Origin
+from trialforge.records import Evaluation, Failure
+from trialforge.state.archive import Standings
+from trialforge.stats.estimates import Experience
+
+
+@dataclass
+class Look:
+    """A certificate in the making."""
+
+    number: int
+    head: int
+    runs: list[Evaluation] = field(default_factory=list)
+
+
+@dataclass
+class Epoch:
+    baseline: int = 0
+    origin: Origin | None = None
+    task: events.TaskSet | None = None
+    chain: list[int] = field(default_factory=list)
+    """The baseline, then each keep; the last is the head."""
+    leaders: list[int] = field(default_factory=list)
+    """The best scores, best first."""
+    winners: list[int] = field(default_factory=list)
+    """The merge queue."""
+    fingerprints: dict[str, int] = field(default_factory=dict)
+    preflights: dict[str, Failure | None] = field(default_factory=dict)
+    experience: Experience = field(default_factory=Experience)
+    standings: Standings = field(default_factory=Standings)
+    look: Look | None = None
+    proposals_since_keep: int = 0
+
+    @property
+    def digests(self) -> dict[str, str]:
+        return self.task.digests if self.task else {}
