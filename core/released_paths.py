@@ -17,7 +17,7 @@ MOVED = {
     "agents.axes": "agents.tuner.ranges",
     "agents.brief": "agents.brief.build",
     "agents.command": "agents.command.specialist",
-    "agents.completion": "agents.model.response",
+    "agents.completion": "agents.model.response agents.model.server_fault",
     "agents.config_literals": "agents.constants.config",
     "agents.constants": "agents.constants.find",
     "agents.conversation": "agents.model.conversation",
