@@ -82,7 +82,7 @@ MOVED = {
     "evaluators.legality": "evaluators.legality.check",
     "evaluators.outpost": "evaluators.ray.worker Outpost=evaluators.ray.worker:RemoteWorker "
     "Posting=evaluators.ray.worker:WorkerConfig "
-    "Errand=evaluators.ray.worker:RemoteJob Bundle=evaluators.ray.worker:CodeBundle",
+    "Errand=flows.released_calls:errand Bundle=evaluators.ray.worker:CodeBundle",
     "evaluators.prepare": "evaluators.data.prepare",
     "evaluators.ray_cluster": "evaluators.ray.cluster Answer=evaluators.ray.cluster:RemoteResult",
     "evaluators.remote": "evaluators.ray.evaluator",

@@ -5,6 +5,7 @@ from functools import partial
 
 from trialforge import events
 from trialforge.decide.trial_plan import EvaluationRequest, next_need
+from trialforge.evaluators.forwarding import Call
 from trialforge.flows.engine import merge_queue, pacing
 from trialforge.flows.engine.context import Campaign
 from trialforge.flows.engine.propose import propose
@@ -59,3 +60,12 @@ def wants_proposal(campaign: Campaign) -> bool:
     return pacing.wants_proposal(
         campaign.task, campaign.state, campaign.slots, list(campaign.proposal_seconds)
     )
+
+
+def errand(work: str, code: object, seed: int = 0, split: str = "dev", baseline: object = None) -> Call:
+    if work == "check":
+        return Call(work, {"code": code})
+    given = {"code": code, "seed": seed, "baseline": baseline}
+    if work == "smoke":
+        return Call(work, given)
+    return Call("measure", given | {"split": split, "proxy": work == "proxy"})

@@ -1,4 +1,4 @@
-"""Runs errands on a Ray cluster. The only module that knows Ray."""
+"""Runs an evaluator's calls on a Ray cluster. The only module that knows Ray."""
 
 import logging
 import math
@@ -16,9 +16,9 @@ from urllib.parse import urlsplit
 
 from trialforge.config.task import Task
 from trialforge.errors import BadInput, Cancelled, HarnessFault, TrialforgeError
-from trialforge.evaluators.ray.worker import RemoteJob, RemoteWorker, WorkerConfig
+from trialforge.evaluators.forwarding import Call
+from trialforge.evaluators.ray.worker import RemoteWorker, WorkerConfig
 from trialforge.lineage.retry import POLL_SECONDS, awaited, in_background, never
-from trialforge.records import Measurement
 from trialforge.sandbox.protocol import SandboxName
 from trialforge.text import one_line
 
@@ -32,7 +32,7 @@ except ImportError:
 _RELEASE = version("trialforge")
 _LOOK_AT_NODES_SECONDS = 5
 _STOPPING_SECONDS = 5
-_outposts: dict[str, RemoteWorker] = {}
+_workers: dict[str, RemoteWorker] = {}
 """In a worker's process: that of the run that it last served."""
 
 
@@ -40,11 +40,12 @@ _outposts: dict[str, RemoteWorker] = {}
 class RemoteResult:
     sandbox: SandboxName
     notices: list[str]
-    measurement: Measurement
+    measurement: Any
+    """What the call gave."""
 
 
 class Cluster:
-    """Each errand reserves what the hungriest stage needs."""
+    """Each call reserves what the hungriest stage needs."""
 
     def __init__(self, task: Task) -> None:
         stages = task.stages.named().values()
@@ -75,11 +76,9 @@ class Cluster:
             max_retries=0,  # the loop retries, and says so
         )(_on_a_worker)
 
-    def ask(
-        self, worker_config: WorkerConfig, remote_job: RemoteJob | None, cancel: threading.Event
-    ) -> RemoteResult:
-        """Without an errand, a worker only gets ready. A lost worker is a `HarnessFault`."""
-        pending, looked = self._remote.remote(_RELEASE, worker_config, remote_job), time.monotonic()
+    def ask(self, worker_config: WorkerConfig, call: Call | None, cancel: threading.Event) -> RemoteResult:
+        """Without a call, a worker only gets ready. A lost worker is a `HarnessFault`."""
+        pending, looked = self._remote.remote(_RELEASE, worker_config, call), time.monotonic()
         try:
             while not ray.wait([pending], timeout=POLL_SECONDS)[0]:
                 if cancel.is_set():
@@ -138,7 +137,7 @@ def connected(address: str, task: Task) -> Iterator[Cluster]:
 
 
 def _on_a_worker(
-    release: str, worker_config: WorkerConfig, remote_job: RemoteJob | None
+    release: str, worker_config: WorkerConfig, call: Call | None
 ) -> RemoteResult | TrialforgeError:
     """An expected error is returned, since Ray would wrap a raised one in a traceback."""
     cancel, gpus = threading.Event(), tuple(map(str, ray.get_gpu_ids()))
@@ -148,11 +147,11 @@ def _on_a_worker(
             raise BadInput(
                 f"The worker {socket.gethostname()} has trialforge {_RELEASE}; install {release} there"
             )
-        if worker_config.run not in _outposts:
-            _outposts.clear()
-            _outposts[worker_config.run] = RemoteWorker(worker_config, cancel)
-        remote_worker = _outposts[worker_config.run]
-        measurement = remote_worker.do(remote_job, gpus, cancel) if remote_job else Measurement()
+        if worker_config.run not in _workers:
+            _workers.clear()
+            _workers[worker_config.run] = RemoteWorker(worker_config, cancel)
+        remote_worker = _workers[worker_config.run]
+        measurement = remote_worker.do(call, gpus, cancel) if call else None
         return RemoteResult(remote_worker.sandbox, remote_worker.notices, measurement)
 
     working = in_background(work)

@@ -9,21 +9,21 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from trialforge.errors import Cancelled, HarnessFault
 from trialforge.evaluators.data.digests import Digests, evaluator_digest
+from trialforge.evaluators.forwarding import Call, ForwardingEvaluator
 from trialforge.evaluators.ray.cluster import Cluster
-from trialforge.evaluators.ray.worker import CodeBundle, RemoteJob, WorkerConfig
+from trialforge.evaluators.ray.worker import CodeBundle, WorkerConfig
 from trialforge.evaluators.stages import Jobs
 from trialforge.lineage.artifacts.store import file_digest
 from trialforge.lineage.retry import retry_outages
 from trialforge.lineage.s3.mirror import Mirror
-from trialforge.records import Failure, Measurement, Split
+from trialforge.records import Measurement
 
 
-class RemoteEvaluator:
-    """It has `Evaluator`'s methods. Ray gives out the GPUs, and an evaluation holds its slot until it is scored."""
-
+class RemoteEvaluator(ForwardingEvaluator):
     def __init__(
         self,
         cluster: Cluster,
@@ -41,56 +41,21 @@ class RemoteEvaluator:
         self.sandbox, self.notices = ready.sandbox, ready.notices
         self._worker_config = replace(worker_config, sandbox=ready.sandbox)
 
-    def measure(
-        self,
-        code: Path,
-        *,
-        seed: int,
-        split: Split = "dev",
-        gpus: tuple[str, ...] = (),
-        cancel: threading.Event,
-        proxy: bool = False,
-        baseline: Path | None = None,
-        starting: Callable[[], None] = lambda: None,
-        trained: Callable[[], None] | None = None,
-    ) -> Measurement:
+    def forward(self, call: Call, cancel: threading.Event) -> Any:
         with self._sending(cancel) as send:
-            remote_job = RemoteJob(
-                "proxy" if proxy else "measure", send(code), seed, split, send(baseline) if baseline else None
-            )
-            starting()
-            measurement = self._cluster.ask(self._worker_config, remote_job, cancel).measurement
-        if (evidence := measurement.evidence) is None:
-            return measurement
+            result = self._cluster.ask(self._worker_config, call.converted(Path, send), cancel).measurement
+        if not isinstance(result, Measurement) or (evidence := result.evidence) is None:
+            return result
         if evidence.artifact:
             retry_outages(partial(self._mirror.adopt, evidence.artifact), cancel.is_set)
-        # The worker checked its parcels. Digests of the task's own paths let local and remote runs be compared.
-        task = self._worker_config.task_bundle.task
+        # The worker checked its copies. Digests of the task's own paths let local and remote runs be compared.
+        task, split = self._worker_config.task_bundle.task, call.arguments.get("split", "dev")
         paths = {stage: Jobs(task, 1, ()).data(stage, split) for stage in evidence.data}
         data = {stage: self._digests.of(path) for stage, path in paths.items() if path}
         evidence = evidence.model_copy(
             update={"data": data, "evaluator": evaluator_digest(task, self._digests)}
         )
-        return measurement.model_copy(update={"evidence": evidence})
-
-    def smoke(
-        self,
-        code: Path,
-        *,
-        seed: int,
-        gpus: tuple[str, ...] = (),
-        cancel: threading.Event,
-        baseline: Path | None = None,
-    ) -> Measurement:
-        with self._sending(cancel) as send:
-            remote_job = RemoteJob("smoke", send(code), seed, baseline=send(baseline) if baseline else None)
-            return self._cluster.ask(self._worker_config, remote_job, cancel).measurement
-
-    def check(self, code: Path, *, cancel: threading.Event) -> Failure | None:
-        with self._sending(cancel) as send:
-            return self._cluster.ask(
-                self._worker_config, RemoteJob("check", send(code)), cancel
-            ).measurement.failure
+        return result.model_copy(update={"evidence": evidence})
 
     @contextmanager
     def _sending(self, cancel: threading.Event) -> Iterator[Callable[[Path], CodeBundle]]:

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Any
 
 import psutil
 
@@ -22,20 +22,20 @@ from trialforge.evaluators.data.digests import Digests
 from trialforge.evaluators.data.held_out import key_files, with_copies
 from trialforge.evaluators.data.stage_output import remove_tree
 from trialforge.evaluators.evaluator import Evaluator
+from trialforge.evaluators.forwarding import Call
 from trialforge.evaluators.ray.task_bundle import TaskBundle, bundle_store, unpack
 from trialforge.lineage.artifacts.store import file_digest
 from trialforge.lineage.home import find_home
 from trialforge.lineage.retry import retry_outages
 from trialforge.lineage.s3.artifacts import BucketStore
 from trialforge.lineage.s3.bucket import Bucket
-from trialforge.records import Measurement, Split
 from trialforge.sandbox.choose import open_sandbox
 from trialforge.sandbox.protocol import Runtime, SandboxName
 
 
 @dataclass(frozen=True)
 class WorkerConfig:
-    """What holds for all of a run's errands. It has no key: a worker uses its own."""
+    """What holds for all of a run's calls. It has no key: a worker uses its own."""
 
     run: str
     store: str
@@ -53,15 +53,6 @@ class CodeBundle:
 
     key: str
     digest: str
-
-
-@dataclass(frozen=True)
-class RemoteJob:
-    work: Literal["measure", "proxy", "smoke", "check"]
-    code: CodeBundle
-    seed: int = 0
-    split: Split = "dev"
-    baseline: CodeBundle | None = None
 
 
 class _Artifacts(BucketStore):
@@ -101,27 +92,9 @@ class RemoteWorker:
             task, sandbox, self._scratch, Digests(home / "digests.json"), artifacts, 1
         )
 
-    def do(self, remote_job: RemoteJob, gpus: tuple[str, ...], cancel: threading.Event) -> Measurement:
-        evaluator, seed = self._evaluator, remote_job.seed
+    def do(self, call: Call, gpus: tuple[str, ...], cancel: threading.Event) -> Any:
         with self._fetching(cancel) as fetch:
-            code, baseline = (
-                fetch(remote_job.code),
-                fetch(remote_job.baseline) if remote_job.baseline else None,
-            )
-            if remote_job.work == "check":
-                return Measurement(failure=evaluator.check(code, cancel=cancel))
-            if remote_job.work == "smoke":
-                return evaluator.smoke(code, seed=seed, gpus=gpus, cancel=cancel, baseline=baseline)
-            proxy = remote_job.work == "proxy"
-            return evaluator.measure(
-                code,
-                seed=seed,
-                split=remote_job.split,
-                gpus=gpus,
-                cancel=cancel,
-                proxy=proxy,
-                baseline=baseline,
-            )
+            return call.converted(CodeBundle, fetch).make(self._evaluator, gpus, cancel)
 
     @contextmanager
     def _fetching(self, cancel: threading.Event) -> Iterator[Callable[[CodeBundle], Path]]:

@@ -9,12 +9,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from trialforge.config.task import Bounds, Task
 from trialforge.decide.budget import Ending, RemainingBudget, Stops
 from trialforge.evaluators.data.stage_output import remove_tree
-from trialforge.evaluators.evaluator import Evaluator
+from trialforge.evaluators.forwarding import AnyEvaluator
 from trialforge.flows.engine.evaluate import Evaluations
 from trialforge.flows.engine.slots import Slots
 from trialforge.flows.engine.submit import Submissions
@@ -25,16 +24,13 @@ from trialforge.policy import Policy
 from trialforge.records import present
 from trialforge.state.fold import State
 
-if TYPE_CHECKING:
-    from trialforge.evaluators.ray.evaluator import RemoteEvaluator
-
 
 @dataclass
 class Campaign:
     task: Task
     ledger: Ledger
     repository: Repository
-    evaluator: "Evaluator | RemoteEvaluator"
+    evaluator: AnyEvaluator
     slots: Slots
     bounds: Bounds
     certifies: bool

@@ -7,14 +7,13 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from trialforge import events
 from trialforge.config.task import Task
 from trialforge.decide.lookahead import may_overlap
 from trialforge.decide.next_trial import fresh_seed
 from trialforge.decide.trial_plan import EvaluationRequest
-from trialforge.evaluators.evaluator import Evaluator
+from trialforge.evaluators.forwarding import AnyEvaluator
 from trialforge.flows.engine.retries import with_retries
 from trialforge.flows.engine.slots import SlotLease, Slots
 from trialforge.flows.engine.workers import Step
@@ -22,16 +21,13 @@ from trialforge.lineage.journal.ledger import Ledger
 from trialforge.records import Evaluation, Measurement, present
 from trialforge.state.messages import trial_name
 
-if TYPE_CHECKING:
-    from trialforge.evaluators.ray.evaluator import RemoteEvaluator
-
 
 @dataclass(frozen=True)
 class Evaluations:
     task: Task
     ledger: Ledger
     checkout: Callable[[str | None], AbstractContextManager[Path]]
-    evaluator: "Evaluator | RemoteEvaluator"
+    evaluator: AnyEvaluator
     slots: Slots
     check_unchanged: Callable[[], None]
 

@@ -19,6 +19,7 @@ from trialforge.errors import BadInput
 from trialforge.evaluators.data.digests import Digests
 from trialforge.evaluators.data.held_out import held_out_paths, hidden_paths, hide_list
 from trialforge.evaluators.evaluator import Evaluator
+from trialforge.evaluators.forwarding import AnyEvaluator
 from trialforge.flows.engine.slots import Slots, plan_slots, warn_if_crowded
 from trialforge.flows.setup.store import stoppable, store_of
 from trialforge.lineage.artifacts.store import ArtifactStore
@@ -29,7 +30,6 @@ from trialforge.sandbox.protocol import Runtime, SandboxName
 from trialforge.state.fold import State
 
 if TYPE_CHECKING:
-    from trialforge.evaluators.ray.evaluator import RemoteEvaluator
     from trialforge.lineage.s3.mirror import Mirror
 
 log = logging.getLogger(__name__)
@@ -37,7 +37,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Executor:
-    evaluator: "Evaluator | RemoteEvaluator"
+    evaluator: AnyEvaluator
     sandbox: SandboxName
     slots: Slots
 
