@@ -73,9 +73,7 @@ def print_next_steps(summary: Summary) -> None:
 
 def print_trial(trial: dict[str, Any]) -> None:
     score = score_text(trial["score"], self_reported=trial["self_reported"])
-    say(
-        f"Trial {trial['trial']} of {trial['campaign']}: {trial['failure_label'] or trial['status']}, {score}"
-    )
+    say(f"Trial {trial['trial']} of {trial['campaign']}: {trial['outcome']}, {score}")
     facts = (
         "kind",
         "specialist",

@@ -202,6 +202,11 @@ class Trial(Record):
         return self.proposal.hypothesis if self.proposal else ""
 
     @property
+    def outcome(self) -> str:
+        """Its status as people read it: `won` for a winner that goes on as a merge, which is no loser."""
+        return "won" if self.won and self.status in ("pending", "discard") else self.status
+
+    @property
     def full_runs(self) -> list[Evaluation]:
         return [run for run in self.evaluations if run.purpose in ("search", "repeat")]
 

@@ -101,7 +101,7 @@ def trial_view(trial: Trial, epoch: int) -> Facts:
         "specialist": trial.specialist,
         "merged_from": trial.merged_from,
         "hypothesis": trial.hypothesis,
-        "status": "won" if trial.won and trial.status in ("pending", "discard") else trial.status,
+        "status": trial.outcome,
         "label": trial.failure and trial.failure.label,
         "feedback": trial.failure.feedback if trial.failure else trial.feedback,
         "scorer_says": last.feedback if last else "",

@@ -21,9 +21,7 @@ def report(
     output_format: Format = "text",
 ) -> None:
     """Write one self-contained HTML page about a campaign."""
-    from trialforge.cli.report.page import render_page
-    from trialforge.lineage.journal.ledger import read_state
-    from trialforge.lineage.locks import is_held
+    from trialforge.cli.report.page import campaign_page
 
     folder, output = existing_campaign(find_home(), campaign), output.expanduser()
     if output.is_dir():
@@ -33,8 +31,7 @@ def report(
     if output.resolve().is_relative_to(folder.path.parent):
         raise BadInput(f"{output} is among the campaigns' own files; write the report somewhere else")
 
-    held = is_held(folder.lock)
-    page = render_page(read_state(folder)[0], held=held).encode()
+    page = campaign_page(folder).encode()
     try:
         output.write_bytes(page)
     except OSError as error:

@@ -4,21 +4,9 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from statistics import median
 
-from trialforge.cli.report.trials import idea_of
-from trialforge.events import Ablated
 from trialforge.lineage.database.rows import Row
 from trialforge.state.edit_kind import EDIT_KINDS
 from trialforge.state.fold import State
-
-
-@dataclass(frozen=True)
-class StoryEdit:
-    """One keep on the way to the head."""
-
-    trial: int
-    idea: str
-    ablation: Ablated | None
-    dropped: bool
 
 
 @dataclass(frozen=True)
@@ -37,15 +25,6 @@ class Forecasts:
     @property
     def measured(self) -> float:
         return median(point[2] for point in self.points)
-
-
-def story(state: State) -> list[StoryEdit]:
-    latest, live = {ablated.keep: ablated for ablated in state.ablations}, set(state.live_keeps)
-    return [
-        StoryEdit(trial.number, idea_of(state, trial), latest.get(trial.number), trial.number not in live)
-        for trial in (state.trials[number] for number in state.chain[1:])
-        if trial.kind != "ablation"
-    ]
 
 
 def records(rows: list[Row], by: str) -> dict[str, Counter[str]]:

@@ -4,6 +4,7 @@ import base64
 import gzip
 import hashlib
 import shlex
+from contextlib import closing
 from datetime import UTC, datetime
 from decimal import Decimal
 from importlib.metadata import distribution
@@ -15,8 +16,14 @@ from markupsafe import Markup
 from pydantic_core import to_json
 
 from trialforge.cli.report import facts
-from trialforge.cli.report.trials import trial_details, trial_rows
+from trialforge.cli.report.trials import search_words, trial_details, trial_rows, whole_diff
+from trialforge.lineage.git.repository import Repository
+from trialforge.lineage.home import CampaignFolder
+from trialforge.lineage.journal.ledger import read_state
+from trialforge.lineage.locks import is_held
+from trialforge.records import present
 from trialforge.state.fold import State
+from trialforge.state.story import dropped_edits, head_story
 from trialforge.state.summary import summarize
 from trialforge.text import one_line, printable
 from trialforge.units import format_duration
@@ -28,7 +35,17 @@ BLOCK = 100
 """Details are packed for this many trials together, so that a click unpacks few of them."""
 
 
-def render_page(state: State, *, held: bool) -> str:
+def campaign_page(folder: CampaignFolder, *, live: str | None = None) -> str:
+    held, diff = is_held(folder.lock), None
+    state, _ = read_state(folder)
+    if len(state.chain) > 1 and folder.repository.is_dir():
+        with closing(Repository(folder.repository)) as repository:
+            diff = repository.diff(present(state.baseline.commit), present(state.head.commit))
+    return render_page(state, held=held, diff=diff, live=live)
+
+
+def render_page(state: State, *, held: bool, diff: str | None = None, live: str | None = None) -> str:
+    """`diff` is the head's against the baseline. A `live` page reloads when its server has another version."""
     summary, rows = summarize(state, held=held), trial_rows(state)
     details, forecasts = trial_details(state), facts.forecasts(state, rows)
     data = {
@@ -38,17 +55,26 @@ def render_page(state: State, *, held: bool) -> str:
         "chain": state.chain,
         "forecasts": forecasts.points,
         "rows": rows,
+        "words": search_words(state, rows),
+        "diff": whole_diff(diff),
         "block": BLOCK,
     }
     bokeh = Path(str(distribution("bokeh").locate_file("bokeh/server/static/js")))
-    scripts = [_joined(bokeh, BOKEH), _joined(PAGE, SCRIPTS)]
+    scripts = [
+        _joined(bokeh, BOKEH),
+        _joined(PAGE, SCRIPTS),
+        *([_joined(PAGE, ("live.js",))] if live else []),
+    ]
     template = _templates().get_template("report.html")
     return template.render(
         state=state,
         summary=summary,
         rows=rows,
         imported=bool(state.task and state.task.reference is None),
-        story=facts.story(state),
+        story=head_story(state),
+        dropped=dropped_edits(state),
+        has_diff=diff is not None,
+        live=live,
         specialists=facts.records(rows, "specialist"),
         edits=facts.records(rows, "edit"),
         forecasts=forecasts,

@@ -8,11 +8,13 @@ from trialforge.lineage.database.rows import Row, trial_row
 from trialforge.records import Evaluation, Trial
 from trialforge.state.edit_kind import edit_kind
 from trialforge.state.fold import State
+from trialforge.state.story import idea_of
 from trialforge.text import one_line, printable
 
 DIFF_BUDGET = 12_000_000
 """Characters that the diffs of the baselines and keeps share. Those of the other trials share as many."""
 LONGEST_DIFF = 100_000
+LONGEST_WHOLE_DIFF = 1_000_000
 LONGEST_TEXT = 8_000
 SHORTEST_CUT = 200
 LONGEST_ROW = 400
@@ -35,18 +37,24 @@ def trial_rows(state: State) -> list[Row]:
 
 def _row(state: State, trial: Trial) -> Row:
     row = trial_row(state, trial)
-    return {name: row[name] for name in (*_COLUMNS, "failure_label", "expected_change")} | {
+    return {name: row[name] for name in (*_COLUMNS, "outcome", "failure_label", "expected_change")} | {
         "specialist": trial.specialist and one_line(trial.specialist, 64),
         "hypothesis": one_line(idea_of(state, trial), LONGEST_ROW),
         "edit": edit_kind(trial.diff) if trial.kind != "baseline" else None,
     }
 
 
-def idea_of(state: State, trial: Trial) -> str:
-    """A merge carries the idea of the winner that it came from."""
-    while trial.kind == "merge" and trial.merged_from is not None and trial.merged_from < trial.number:
-        trial = state.trials[trial.merged_from]
-    return trial.hypothesis or ("The recipe as it was at the start." if trial.kind == "baseline" else "")
+def search_words(state: State, rows: list[Row]) -> dict[int, str]:
+    """By trial, each word of a hypothesis that its row has no room for."""
+    return {
+        row["trial"]: " ".join(dict.fromkeys(printable(idea_of(state, trial)).lower().split()))
+        for trial, row in zip(state.trials, rows, strict=True)
+        if row["hypothesis"].endswith("…")
+    }
+
+
+def whole_diff(diff: str | None) -> tuple[str, int]:
+    return _cut(diff or "", LONGEST_WHOLE_DIFF)
 
 
 def trial_details(state: State) -> list[dict[str, Any]]:
@@ -98,4 +106,10 @@ def _mean_metrics(runs: list[Evaluation]) -> list[tuple[str, float]]:
 
 def _run(run: Evaluation) -> tuple[str | float | None, ...]:
     result = run.failure.label if run.failure else run.score
-    return run.purpose, str(run.seed), run.split, result, run.metrics.get("run_seconds")
+    return (
+        run.purpose,
+        "none" if run.imported else str(run.seed),
+        run.split,
+        result,
+        run.metrics.get("run_seconds"),
+    )

@@ -1,44 +1,63 @@
 """Whose edits a recipe holds, given that lines branch, merge and have edits dropped."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
+from itertools import islice
 
 from trialforge.records import Trial
+
+
+def ancestors(trials: Sequence[Trial], number: int) -> Iterator[Trial]:
+    """The trial, its parent, and so on, as in the view `ancestry`. An imported line may reach no baseline."""
+    trial = trials[number]
+    yield trial
+    while trial.parent is not None:
+        yield (trial := trials[trial.parent])
+
+
+def origin_of(trials: Sequence[Trial], trial: Trial) -> Trial:
+    """The trial that first made its edit: itself, unless it is a merge."""
+    while trial.merged_from is not None and trial.merged_from < trial.number:
+        trial = trials[trial.merged_from]
+    return trial
 
 
 def edits_in(trials: Sequence[Trial], number: int, dropped: Mapping[int, int]) -> frozenset[int]:
     """`dropped` gives what each ablation left out. A merge stands for its winner, and a follow-up for its parent."""
 
     @cache
-    def held_by(number: int) -> frozenset[int]:
-        found: set[int] = set()
+    def held_by(number: int) -> dict[int, int]:
+        """By origin, since a winner and its merge are one edit."""
+        found: dict[int, int] = {}
         gone: set[int] = set()
-        while (trial := trials[number]).parent is not None:
+        for trial in ancestors(trials, number):
+            edit = origin_of(trials, trials[dropped.get(trial.number, trial.number)]).number
             if trial.kind == "ablation":
-                gone.add(dropped.get(number, number))
-            elif not trial.failure and number not in gone:
-                found.add(number)
-            if winner := merged_from_another_line(trials, trial):
-                ours, theirs = held_by(winner.parent or 0), held_by(winner.base or 0)
-                found |= ours - theirs - gone
-                gone |= theirs - ours
-            number = trial.parent
-        return frozenset(found)
+                gone.add(edit)
+            elif trial.kind != "baseline" and not trial.failure and edit not in gone:
+                found.setdefault(edit, trial.number)
+            if trial.merged_from is not None and merged_from_another_line(trials, trial):
+                ours, theirs = held_by(trial.merged_from), held_by(trials[trial.merged_from].base or 0)
+                found = {edit: ours[edit] for edit in ours.keys() - theirs.keys() - gone} | found
+                gone |= theirs.keys() - ours.keys()
+        return found
 
-    return held_by(number)
+    return frozenset(held_by(number).values())
 
 
 def merged_from_another_line(trials: Sequence[Trial], trial: Trial) -> Trial | None:
     """The winner, if this is its merge. That brings in its line's edits, and undoes those that the line lacks."""
-    while trial.merged_from is not None:
-        trial = trials[trial.merged_from]
-        if trial.parent != trial.base:
-            return None if trials[trial.parent or 0].failure else trial
-    return None
+    winner = origin_of(trials, trial)
+    return winner if winner is not trial and started_from(trials, winner).number != winner.base else None
+
+
+def started_from(trials: Sequence[Trial], trial: Trial) -> Trial:
+    """Its parent, or for a follow-up the parent of the failures that it mends. Itself, if it has neither."""
+    earlier = islice(ancestors(trials, trial.number), 1, None)
+    return next((ancestor for ancestor in earlier if not ancestor.failure), trial)
 
 
 def edit_of(trials: Sequence[Trial], trial: Trial) -> tuple[Trial, Trial]:
     """The recipes before and after its own edit."""
-    after = merged_from_another_line(trials, trial) or trial
-    parent = trials[after.parent or 0]
-    return trials[after.base or 0] if parent.failure else parent, after
+    after = merged_from_another_line(trials, trial) or trials[trial.number]
+    return started_from(trials, after), after

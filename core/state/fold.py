@@ -109,14 +109,17 @@ class State:
     @property
     def head_edits(self) -> list[int]:
         """The trials whose edits are in the head: keeps, and those that a kept line went through."""
-        if not (self.chain and self.task and self.task.reference):  # an imported log's parents are free-form
-            return self.chain[1:]
+        return self.edits_of(self.chain[-1]) if self.chain else []
+
+    def edits_of(self, number: int) -> list[int]:
         dropped = {ablated.trial: ablated.keep for ablated in self.ablations}
-        return sorted(edits_in(self.trials, self.chain[-1], dropped))
+        return sorted(edits_in(self.trials, number, dropped))
 
     @property
     def live_keeps(self) -> list[int]:
-        """The keeps that no ablation dropped, and no other line displaced."""
+        """The keeps that no ablation dropped, and no other line displaced. Of an import, all that its log has."""
+        if not (self.task and self.task.reference):
+            return self.chain[1:]
         held = set(self.head_edits)
         return [number for number in self.chain[1:] if number in held]
 

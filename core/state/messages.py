@@ -50,7 +50,7 @@ def narrate(event: events.Event, state: State) -> str | None:
             if event.failure:
                 return f"{trial_name(trial)}: {event.failure.label} | {said} | {one_line(event.failure.feedback, 160)}"
             merge = state.merged_into.get(trial.number)
-            outcome = event.status if merge is None else f"won, merged as trial {merge},"
+            outcome = trial.outcome + ("" if merge is None else f", merged as trial {merge},")
             return f"{trial_name(trial)}: {outcome} {score_text(trial.score, self_reported=marked)} | {said}"
         case events.Distilled(lessons=lessons) if lessons:
             accepted = sum(lesson.status == "accepted" for lesson in lessons)

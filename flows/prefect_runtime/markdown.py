@@ -8,10 +8,12 @@ from trialforge.lineage.git.repository import Repository
 from trialforge.records import Certificate, Trial, present
 from trialforge.state.fold import State
 from trialforge.state.messages import certificate_text, score_text
+from trialforge.state.story import head_story
 from trialforge.state.summary import summarize
 from trialforge.text import one_line, printable
 
 LONGEST_DIFF = 100_000
+LONGEST_STORY = 30
 
 
 def inline(text: str, width: int = 300) -> str:
@@ -49,13 +51,26 @@ def leaderboard(state: State, ending: Ending | None, *, running: bool) -> str:
             f"Scores are {inline(_metric(state))} on the dev split; {better} is better. "
             "A search's own scores flatter it, so only a certificate shows a gain.",
             "\n".join(table),
+            *_story(state),
             f"Certified: {inline(certificate_text(proof, _metric(state))) if proof else 'nothing yet'}",
         ]
     )
 
 
+def _story(state: State) -> list[str]:
+    if not (story := head_story(state)):
+        return []
+    shown = story[-LONGEST_STORY:]
+    cut = f" (the last {len(shown)} of {len(story)} edits)" if len(shown) < len(story) else ""
+    lines = [
+        f"- trial {edit.trial}, gain seen {_score(state, edit.gain)}: {inline(edit.idea, 160)}"
+        for edit in shown
+    ]
+    return [f"What changed{cut}:", "\n".join(lines)]
+
+
 def _row(state: State, trial: Trial) -> str:
-    status = "**head**" if trial.number == state.head.number else trial.status
+    status = "**head**" if trial.number == state.head.number else trial.outcome
     cells = (trial.number, _score(state, trial.score), status, inline(trial.specialist or ""))
     return f"| {' | '.join(map(str, cells))} | {inline(trial.hypothesis, 160)} |"
 

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from trialforge.errors import BadInput
 from trialforge.lesson_records import Example, Lessons
-from trialforge.lineage.export.commits import seen_gain
 from trialforge.lineage.home import CampaignFolder, existing_campaign
 from trialforge.lineage.journal.ledger import read_state
 from trialforge.records import Trial
 from trialforge.state.active_lessons import MOST_LESSONS
 from trialforge.state.fold import State
+from trialforge.state.story import seen_gain
 from trialforge.text import one_line
 
 MOST_KEEPS = 10

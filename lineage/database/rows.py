@@ -56,10 +56,10 @@ def _lesson_rows(state: State) -> Iterator[Row]:
 
 
 def _trial_rows(state: State) -> Iterator[Row]:
-    baseline = None
+    baseline, in_head = None, set(state.head_edits)
     for trial in state.trials:
         baseline = trial.number if trial.kind == "baseline" else baseline
-        yield trial_row(state, trial) | {"baseline": baseline}
+        yield trial_row(state, trial) | {"baseline": baseline, "in_head": trial.number in in_head}
 
 
 def trial_row(state: State, trial: Trial) -> Row:
@@ -87,6 +87,7 @@ def trial_row(state: State, trial: Trial) -> Row:
         "commit": trial.commit,
         "started_at": trial.started_at,
         "finished_at": trial.finished_at,
+        "outcome": failure.label if failure else trial.outcome,
     }
 
 

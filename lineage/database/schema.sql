@@ -47,7 +47,9 @@ CREATE TABLE trials (               -- One row per trial; the baseline is trial 
     feedback VARCHAR,               -- The failure in words, or the reason for the decision.
     "commit" VARCHAR,               -- In the campaign's recipe.git; in an import, as the log gives it.
     started_at TIMESTAMP,           -- When it was asked for.
-    finished_at TIMESTAMP           -- When it was decided.
+    finished_at TIMESTAMP,          -- When it was decided.
+    outcome VARCHAR,                -- Its failure label, won for a winner that went on as a merge, or its status.
+    in_head BOOLEAN                 -- Whether its edit is in the head. A merge stands for its winner.
 );
 
 CREATE TABLE evaluations (          -- One row per run of a trial's code on one seed.

@@ -1,12 +1,14 @@
-"""The commits of an export: each keep's hypothesis as the message, its measurements as git trailers."""
+"""The commits of an export: each edit's hypothesis as the message, its measurements as git trailers."""
 
 import re
 
 from trialforge.events import Ablated
 from trialforge.lineage.export.repository import ExportCommit
 from trialforge.records import Trial, present
+from trialforge.state.ancestry import ancestors, merged_from_another_line, started_from
 from trialforge.state.fold import State
 from trialforge.state.messages import certificate_text, score_text
+from trialforge.state.story import seen_gain
 from trialforge.text import one_line, printable
 
 SUBJECT_WIDTH = 72
@@ -14,19 +16,14 @@ SUBJECT_WIDTH = 72
 _PLAIN_SUBJECT = re.compile(r"(?![\w-]+\s*:)\w")
 
 
-def export_steps(state: State) -> list[ExportCommit]:
-    """The baseline, then each keep."""
-    trials = [state.trials[number] for number in state.chain]
+def export_steps(state: State, trial: int | None = None) -> list[ExportCommit]:
+    """The baseline, then each trial on the way to the head, or to `trial`. A follow-up stands for its parent."""
+    last = state.head if trial is None else state.trials[trial]
+    line = [each for each in ancestors(state.trials, last.number) if each is last or not each.failure]
     return [
-        ExportCommit(present(trial.commit), f"{_prose(state, trial)}\n\n{_trailers(state, trial)}")
-        for trial in trials
+        ExportCommit(present(each.commit), f"{_prose(state, each)}\n\n{_trailers(state, each)}")
+        for each in reversed(line)
     ]
-
-
-def seen_gain(state: State, trial: Trial) -> float | None:
-    """Against its base, as the search saw it. Positive is better."""
-    against = None if trial.base is None else state.trials[trial.base].score
-    return None if trial.score is None or against is None else state.sign * (trial.score - against) + 0.0
 
 
 def latest_ablation(state: State, keep: int) -> Ablated | None:
@@ -57,6 +54,16 @@ def _prose(state: State, trial: Trial) -> str:
     return "\n".join([subject, "", *(f"> {line}".rstrip() for line in hypothesis.splitlines())])
 
 
+def _side_effects(state: State, trial: Trial) -> dict[str, str]:
+    """An ablation undoes another trial's edit, and a merge from another line also brings some."""
+    if trial.kind != "ablation" and not merged_from_another_line(state.trials, trial):
+        return {}
+    before = {*state.edits_of(started_from(state.trials, trial).number)}
+    after = {*state.edits_of(trial.number)} - {trial.number}
+    changes = {"Brings": after - before, "Undoes": before - after}
+    return {key: ", ".join(map(str, sorted(numbers))) for key, numbers in changes.items() if numbers}
+
+
 def _trailers(state: State, trial: Trial) -> str:
     marked = bool(state.task and state.task.self_reported)
     gain, ablated = seen_gain(state, trial), latest_ablation(state, trial.number)
@@ -69,6 +76,7 @@ def _trailers(state: State, trial: Trial) -> str:
         "Score": score_text(trial.score, self_reported=marked),
         "Runs": len(trial.scores),
         "Seen-Gain": None if gain is None else score_text(gain, self_reported=marked),
+        **_side_effects(state, trial),
         "Earned": ablated and earned_text(state, ablated),
         "Certificate": certificate and state.task and certificate_text(certificate, state.task.metric),
     }

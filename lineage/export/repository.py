@@ -19,7 +19,7 @@ _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 
 @dataclass(frozen=True)
 class ExportCommit:
-    """The baseline, or a keep. An export takes them in order."""
+    """The baseline, or an edit. An export takes them in order."""
 
     commit: str
     message: str

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from trialforge.lineage.export.commits import earned_text, latest_ablation, seen_gain
-from trialforge.records import Trial
+from trialforge.lineage.export.commits import earned_text
 from trialforge.state.fold import State
 from trialforge.state.messages import certificate_text, score_text
+from trialforge.state.story import StoryEdit, dropped_edits, head_story
 from trialforge.state.summary import Summary, summarize
 from trialforge.text import one_line
 from trialforge.units import format_duration
@@ -21,19 +21,13 @@ _VERDICTS = {
 def export_summary(state: State) -> str:
     summary = summarize(state, held=False)
     parts = [*_verdict(summary), "### Seen in the search", _search(summary)]
-    if keeps := [state.trials[number] for number in sorted({*state.head_edits, *_dropped(state)})]:
-        parts += ["### What changed", "\n".join(_keep(state, trial) for trial in keeps)]
-        if not any(latest_ablation(state, trial.number) for trial in keeps):
-            parts.append(
-                f"No ablation has run. `trialforge ablate {state.name}` measures what each keep earns."
-            )
+    story = head_story(state)
+    for title, edits in (("What changed", story), ("Dropped by ablation", dropped_edits(state))):
+        if edits:
+            parts += [f"### {title}", "\n".join(_edit(state, edit) for edit in edits)]
+    if story and not any(edit.ablation for edit in story):
+        parts.append(f"No ablation has run. `trialforge ablate {state.name}` measures what each keep earns.")
     return "\n\n".join(parts) + "\n"
-
-
-def _dropped(state: State) -> list[int]:
-    """Those that an ablation took out are listed too, with that ablation."""
-    ablated = (each for each in state.ablations if each.trial in state.chain)
-    return [number for each in ablated for number in (each.keep, each.trial)]
 
 
 def _code(text: str, width: int = 400) -> str:
@@ -75,15 +69,14 @@ def _search(summary: Summary) -> str:
     return "\n".join(f"- {line}" for line in lines)
 
 
-def _keep(state: State, trial: Trial) -> str:
-    marked, gain = bool(state.task and state.task.self_reported), seen_gain(state, trial)
-    by = f" by {_code(trial.specialist)}" if trial.specialist else ""
+def _edit(state: State, edit: StoryEdit) -> str:
+    marked, specialist = bool(state.task and state.task.self_reported), state.trials[edit.trial].specialist
     lines = [
-        f"- Trial {trial.number}{by}: {_code(trial.hypothesis)}",
-        f"  - Gain seen: {score_text(gain, self_reported=marked)}"
-        if trial.status == "keep"
-        else "  - Not kept itself; a keep builds on it.",
+        f"- Trial {edit.trial}{f' by {_code(specialist)}' if specialist else ''}: {_code(edit.idea)}",
+        f"  - Gain seen: {score_text(edit.gain, self_reported=marked)}",
     ]
-    if ablated := latest_ablation(state, trial.number):
-        lines.append(f"  - Earned, by ablation: {earned_text(state, ablated)}")
+    if not edit.kept:
+        lines.append("  - Not kept itself; a keep builds on it.")
+    if edit.ablation:
+        lines.append(f"  - Earned, by ablation: {earned_text(state, edit.ablation)}")
     return "\n".join(lines)

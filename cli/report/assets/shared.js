@@ -18,10 +18,7 @@ function unpack(id) {
 
 const campaign = await unpack("data");
 const rows = campaign.rows;
-for (const row of rows) {
-  row.tone = row.merged_into == null ? row.status : "won";
-  row.outcome = row.failure_label ?? row.tone;
-}
+for (const row of rows) row.tone = row.failure_label ? "failed" : row.outcome;
 
 const count = (value) => value.toLocaleString("en-US");
 

@@ -9,6 +9,7 @@ byId("trial").addEventListener("mousedown", ({ offsetX, target }) => {
   if (target === byId("trial") && offsetX < 0) target.close(); // on the backdrop
 });
 
+showWholeDiff();
 startTree();
 startTable();
 

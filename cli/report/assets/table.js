@@ -29,7 +29,7 @@ function startTable() {
   function refresh() {
     const words = byId("find").value.toLowerCase().split(/\s+/).filter(Boolean);
     const passes = (row, key, value) => !value || row[key] === value || (key === "outcome" && value === "failed" && row.failure_label);
-    const text = (row) => (row.text ??= [row.trial, row.outcome, row.specialist, row.hypothesis].join(" ").toLowerCase());
+    const text = (row) => (row.text ??= [row.trial, row.outcome, row.specialist, campaign.words[row.trial] ?? row.hypothesis].join(" ").toLowerCase());
     found = rows.filter(
       (row) => filters.every(([key, select]) => passes(row, key, select.value)) && words.every((word) => text(row).includes(word)),
     );

@@ -28,6 +28,14 @@ async function openTrial(trial) {
   }
 }
 
+function showWholeDiff() {
+  const [[diff, cut], place] = [campaign.diff, byId("whole-diff")];
+  if (!place) return;
+  const command = make("code", {}, `trialforge export ${campaign.campaign} --patch FILE`);
+  const notice = make("p", { class: "quiet" }, "Cut to keep the page small. All of it: ", command);
+  place.append(diff ? highlighted(diff) : "The head's code is the same as the baseline's.", cut ? notice : "");
+}
+
 function figures(row, detail) {
   const link = (trial) => (trial == null ? null : trialLink(trial));
   const expected = row.expected_change == null ? null : campaign.sign * row.expected_change;

@@ -17,6 +17,7 @@ from trialforge.lineage.home import CampaignFolder
 from trialforge.lineage.journal.ledger import open_ledger
 from trialforge.records import Certificate, Failure, Proposal
 from trialforge.state.fold import State
+from trialforge.state.story import head_story
 
 
 def campaign(*, keep=True, **task):
@@ -135,8 +136,8 @@ def test_the_story_says_what_each_keep_earns_and_which_was_dropped():
     story.tell(events.Ablated(head=2, keep=2, trial=second, earned=0))
     warm_up, shuffle = sections(story.state)["story"].split("Shuffle.")
     assert "earns 0.6 (0.4 to 0.8)" in warm_up
-    assert "dropped" in shuffle
-    assert "dropped" not in warm_up
+    assert warm_up.endswith("Dropped by ablation ")
+    assert "earns 0" in shuffle
 
 
 def test_a_win_by_way_of_a_merge_counts_once_for_its_specialist():
@@ -146,7 +147,7 @@ def test_a_win_by_way_of_a_merge_counts_once_for_its_specialist():
     story.measure(merge, score=1.5)
     story.decide(merge, "keep")
     assert report_facts.records(report_trials.trial_rows(story.state), "specialist")["data"] == {"keep": 1}
-    assert report_facts.story(story.state)[-1].idea == "Shuffle."
+    assert head_story(story.state)[-1].idea == "Shuffle."
 
 
 def test_forecasts_are_compared_as_gains():

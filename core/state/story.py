@@ -1,0 +1,61 @@
+"""What changed between the baseline and the head. Reports, exports, Prefect's UI and briefs all tell it from here."""
+
+from dataclasses import dataclass
+
+from trialforge.events import Ablated
+from trialforge.records import Trial
+from trialforge.state.ancestry import edit_of, origin_of
+from trialforge.state.fold import State
+
+
+@dataclass(frozen=True)
+class StoryEdit:
+    trial: int
+    idea: str
+    ablation: Ablated | None
+    """The latest that left it out."""
+    dropped: bool
+    gain: float | None = None
+    """What this edit alone gained over the code that it was made on, as the search saw it."""
+    kept: bool = True
+    """False for one that was never the head itself: a later edit builds on it."""
+
+
+def head_story(state: State, trial: int | None = None) -> list[StoryEdit]:
+    """The edits in the head, or in another trial's code, oldest first."""
+    return _told(state, state.head_edits if trial is None else state.edits_of(trial), dropped=False)
+
+
+def dropped_edits(state: State) -> list[StoryEdit]:
+    """Those that an ablation took out of the head."""
+    left_out = {ablated.keep for ablated in state.ablations if ablated.trial in state.chain}
+    return _told(state, sorted(left_out - {*state.head_edits}), dropped=True)
+
+
+def _told(state: State, numbers: list[int], *, dropped: bool) -> list[StoryEdit]:
+    latest = {ablated.keep: ablated for ablated in state.ablations}
+    return [
+        StoryEdit(
+            trial.number,
+            idea_of(state, trial),
+            latest.get(trial.number),
+            dropped,
+            seen_gain(state, trial),
+            trial.status == "keep",
+        )
+        for trial in (state.trials[number] for number in numbers)
+    ]
+
+
+def idea_of(state: State, trial: Trial) -> str:
+    """A merge carries the idea of the winner that it came from."""
+    said = origin_of(state.trials, trial).hypothesis
+    return said or ("The recipe as it was at the start." if trial.kind == "baseline" else "")
+
+
+def seen_gain(state: State, trial: Trial) -> float | None:
+    """Of its own edit, over the code that it was made on. Positive is better."""
+    before, after = edit_of(state.trials, trial)
+    if before is after or before.score is None or after.score is None:
+        return None
+    return state.sign * (after.score - before.score) + 0.0
