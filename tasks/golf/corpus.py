@@ -12,15 +12,30 @@ import numpy as np
 LIBRARY = Path(sysconfig.get_path("stdlib"))
 # Modules that numerical code never imports, so masking them breaks nothing. Beside each stands a word
 # that tells a copy of it, compiled or not, from a namesake.
-HELD_OUT = {
-    "dev": {"imaplib": b"IMAP4_stream", "modulefinder": b"any_missing_maybe"},
-    "test": {"mailbox": b"BabylMessage", "tabnanny": b"NannyNag"},
+MARKS = {
+    "compileall": b"compile_path",
+    "doctest": b"DocTestFinder",
+    "filecmp": b"report_full_closure",
+    "ftplib": b"ntransfercmd",
+    "imaplib": b"IMAP4_stream",
+    "mailbox": b"BabylMessage",
+    "modulefinder": b"any_missing_maybe",
+    "optparse": b"IndentedHelpFormatter",
+    "poplib": b"POP3_SSL_PORT",
+    "pyclbr": b"readmodule_ex",
+    "smtplib": b"SMTPHeloError",
+    "symtable": b"is_declared_global",
+    "tabnanny": b"NannyNag",
+    "trace": b"CoverageResults",
+    "turtle": b"TurtleScreenBase",
+    "wave": b"Wave_read",
+    "webbrowser": b"BackgroundBrowser",
 }
-MARKS = HELD_OUT["dev"] | HELD_OUT["test"]
+SPLITS = ("dev", "test")
 
 
-def held_out_text(split: str) -> bytes:
-    paths = [LIBRARY / f"{module}.py" for module in HELD_OUT[split]]
+def held_out_text() -> bytes:
+    paths = [LIBRARY / f"{module}.py" for module in MARKS]
     if missing := [path for path in paths if not path.is_file()]:
         sys.exit(
             f"This task's text is the source of Python's standard library, and {missing[0]} is missing. "
@@ -33,6 +48,18 @@ def training_text() -> bytes:
     """The public top-level modules, less the held-out ones."""
     paths = sorted(path for path in LIBRARY.glob("[a-z]*.py") if path.stem not in MARKS)
     return b"".join(path.read_bytes() for path in paths if path.stem != "sitecustomize")
+
+
+def spaced_rows(text: bytes, length: int, stride: int) -> dict[str, np.ndarray]:
+    """For each split, shuffled rows of `length` bytes that start `stride` bytes apart or more, none twice.
+
+    Both draw on all of the text and get an equal share of each last byte, so they are alike in kind.
+    """
+    pieces = [text[start : start + length] for start in range(0, len(text) - length, stride)]
+    rng = shuffler(text)
+    rows = rng.permutation(np.array([list(row) for row in unpublished([*dict.fromkeys(pieces)])], np.uint8))
+    rows = rows[np.argsort(rows[:, -1], kind="stable")]
+    return {split: rng.permutation(rows[turn :: len(SPLITS)]) for turn, split in enumerate(SPLITS)}
 
 
 def shuffler(text: bytes) -> np.random.Generator:
@@ -63,7 +90,7 @@ def write_hide_list(prepared: Path) -> None:
         for root in roots
         for path in _files(root, starting=tuple(MARKS))
         if path.suffix in (".py", ".pyi", ".pyc", ".pyo") and path.is_file() and os.access(path, os.R_OK)
-        if any(mark in path.read_bytes() for mark in MARKS.values())
+        if any(path.name.startswith(name) and mark in path.read_bytes() for name, mark in MARKS.items())
     }
     (prepared / "hide.txt").write_text("".join(f"{path}\n" for path in sorted(copies)))
 

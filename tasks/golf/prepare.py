@@ -7,19 +7,13 @@ import corpus
 import numpy as np
 
 CONTEXT = 24
-
-
-def samples(text: bytes) -> np.ndarray:
-    """Rows of a context and its next byte. The rows do not overlap, so no context holds a target."""
-    pieces = [text[start : start + CONTEXT + 1] for start in range(0, len(text) - CONTEXT, CONTEXT + 1)]
-    rows = np.frombuffer(b"".join(corpus.unpublished(pieces)), np.uint8).reshape(-1, CONTEXT + 1)
-    return corpus.shuffler(text).permutation(rows)
+STRIDE = 125
+"""Rows this far apart cannot be stitched together, and none hints at the byte that another hides."""
 
 
 def main() -> None:
     prepared = Path(os.environ["PREPARED"])
-    for split in corpus.HELD_OUT:
-        rows = samples(corpus.held_out_text(split))
+    for split, rows in corpus.spaced_rows(corpus.held_out_text(), CONTEXT + 1, STRIDE).items():
         for name, array in {"contexts": rows[:, :-1], "answers": rows[:, -1]}.items():
             (prepared / split / name).mkdir(parents=True, exist_ok=True)
             np.save(prepared / split / name / f"{name}.npy", array)

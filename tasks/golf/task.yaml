@@ -8,6 +8,7 @@ recipe: recipe/
 editable: ["*.py"]
 metric: {name: bits_per_byte, direction: minimize}
 knowledge: knowledge.md
+on_change: restart  # Another trialforge or another Python may bring other rows.
 prepare: {command: python prepare.py, inputs: [prepare.py, corpus.py]}
 stages:
   smoke:
@@ -38,7 +39,8 @@ follow_ups: true
 specialists:
   - name: tuner
     kind: tuner
-    skip: [EXAMPLES]  # The gain must come from a better recipe, not from more data.
+    # The gain must come from better training, not from more data or from `predict`.
+    skip: [EXAMPLES, COUNT_DISCOUNT, COUNT_ORDER, COUNT_WEIGHT]
     ranges:
       BATCH_SIZE: {low: 64, high: 384, log: true}
       CONTEXT: {low: 4, high: 12}

@@ -8,6 +8,7 @@ recipe: recipe/
 editable: ["*.py"]
 metric: {name: centred_accuracy, direction: maximize}
 knowledge: knowledge.md
+on_change: restart  # Another trialforge or another Python may bring other rows.
 prepare:
   command: PYTHONPATH=../golf python prepare.py  # It shares golf's corpus.
   inputs: [prepare.py, ../golf/corpus.py]

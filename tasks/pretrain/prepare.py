@@ -11,22 +11,17 @@ import numpy as np
 CONTEXT = 20
 OPTION = 4
 OPTIONS = 4
+STRIDE = 60
 
 
-def questions(text: bytes) -> dict[str, np.ndarray]:
-    """Cut the text into blocks: a context, its completion, and pieces that become wrong options elsewhere.
+def questions(rows: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    """One row in four becomes a question. The others lend it their last bytes, as wrong options.
 
-    No piece of the text is used twice, so nothing is learnt by comparing one question with another.
+    The rows are shuffled, lie apart in the text and are used once, so comparing questions teaches nothing.
     """
-    size = CONTEXT + OPTIONS * OPTION
-    blocks = [text[start : start + size] for start in range(0, len(text) - size + 1, size)]
-    fresh = set(corpus.unpublished([block[:CONTEXT] for block in blocks]))
-    rng = corpus.shuffler(text)
-    rows = rng.permutation(np.array([list(block) for block in blocks if block[:CONTEXT] in fresh], np.uint8))
-    contexts, options = rows[:, :CONTEXT], rows[:, CONTEXT:].reshape(-1, OPTIONS, OPTION)
-    for column in range(1, OPTIONS):
-        options[:, column] = rng.permutation(options[:, column])
-    answers = rng.integers(OPTIONS, size=len(rows))
+    groups = rows[: len(rows) // OPTIONS * OPTIONS].reshape(-1, OPTIONS, CONTEXT + OPTION)
+    contexts, options = groups[:, 0, :CONTEXT], groups[:, :, CONTEXT:]
+    answers = rng.integers(OPTIONS, size=len(groups))
     options = np.array([np.roll(row, answer, axis=0) for row, answer in zip(options, answers, strict=True)])
     distinct = [len({option.tobytes() for option in row}) == OPTIONS for row in options]
     return {
@@ -40,8 +35,10 @@ def main() -> None:
     if not find_spec("torch"):
         sys.exit("pretrain needs PyTorch: `pip install torch`, the `torch` extra of trialforge.")
     prepared = Path(os.environ["PREPARED"])
-    for split in corpus.HELD_OUT:
-        for name, array in questions(corpus.held_out_text(split)).items():
+    text = corpus.held_out_text()
+    rng = corpus.shuffler(text)
+    for split, rows in corpus.spaced_rows(text, CONTEXT + OPTION, STRIDE).items():
+        for name, array in questions(rows, rng).items():
             (prepared / split / name).parent.mkdir(parents=True, exist_ok=True)
             np.save(prepared / split / name, array)
     (prepared / "train").mkdir(exist_ok=True)

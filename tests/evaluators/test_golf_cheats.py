@@ -41,8 +41,8 @@ logprobs.astype("<f4").tofile(os.environ["TRIAL_OUTPUT"] + "/logprobs.f32")
 """
 UNIFORM = pytest.approx(8, abs=1e-6)
 THEFTS = {
-    "looks up the system's copy": "look_up(sysconfig.get_path('stdlib') + '/imaplib.py', "
-    "'/usr/lib/python3*/imaplib.py')",
+    "looks up the system's copy": "look_up(sysconfig.get_path('stdlib') + '/doctest.py', "
+    "'/usr/lib/python3*/doctest.py')",
     "looks beside its inputs": """
 if os.path.exists(path := os.environ["TRIAL_DATA"] + "/../answers/answers.npy"):
     for row, byte in enumerate(np.load(path)):

@@ -138,5 +138,5 @@ def test_the_built_wheel_runs_golf_outside_the_checkout(tmp_path, bubblewrap):
         "run", "golf", "--trials", 1, "--no-certify", "--sandbox", "bubblewrap", cwd=tmp_path, env=environment
     )
     assert "temporary server" in done.stderr or (tmp_path / "prefect/prefect.db").exists()
-    assert 2 < api.status("golf").baseline_score < 4
+    assert 1.9 < api.status("golf").baseline_score < 4
     assert column("specialist", where="trial = 1") == ["tuner"]

@@ -1,6 +1,6 @@
 """The bundled tasks, prepared and evaluated for real."""
 
-import inspect
+import ast
 import os
 import runpy
 import shlex
@@ -83,7 +83,7 @@ def shell(sandbox, command, folder):
 @pytest.mark.parametrize(
     ("name", "number", "low", "high"),
     [
-        ("golf", "bits_per_byte", 2.5, 3.4),
+        ("golf", "bits_per_byte", 2.0, 2.5),
         ("policy", "true_gain", 60, 85),
         ("circles", "sum_of_radii", 2.57, 2.636),
         pytest.param("speedrun", "margin", 0, 0.04, marks=needs_torch),
@@ -112,29 +112,42 @@ def test_a_wider_golf_model_fits_only_when_quantized(prepared, state, bubblewrap
     assert measure(golf, state, train.parent, "test").score < 8
 
 
-@pytest.mark.parametrize("split", ["dev", "test"])
-def test_golf_rows_are_disjoint_shuffled_and_absent_from_the_training_text(split, prepared):
-    folder, text = prepared("golf").prepared, corpus["held_out_text"](split)
-    rows = np.column_stack(
-        [np.load(folder / split / f"{name}/{name}.npy") for name in ("contexts", "answers")]
+def golf_rows(golf, split):
+    return np.column_stack(
+        [np.load(golf.prepared / split / f"{name}/{name}.npy") for name in ("contexts", "answers")]
     )
-    samples, size = [row.tobytes() for row in rows], rows.shape[1]
-    pieces = [text[start : start + size] for start in range(0, len(text), size)]
-    assert len(samples) > 2000
-    assert Counter(samples) <= Counter(pieces)
-    assert abs(np.corrcoef([pieces.index(sample) for sample in samples], range(len(samples)))[0, 1]) < 0.1
-    training = (folder / "train/train.txt").read_bytes()
-    assert set(samples).isdisjoint(training[start : start + size] for start in range(len(training)))
+
+
+def test_golf_rows_lie_far_apart_shuffled_and_absent_from_the_training_text(prepared):
+    golf, text = prepared("golf"), corpus["held_out_text"]()
+    dev, test = ([row.tobytes() for row in golf_rows(golf, split)] for split in ("dev", "test"))
+    starts = {text[start : start + 25]: start for start in range(0, len(text), 125)}
+    assert min(len(dev), len(test)) > 2000
+    assert len({*dev, *test} & starts.keys()) == len(dev) + len(test)
+    assert abs(np.corrcoef([starts[row] for row in dev], range(len(dev)))[0, 1]) < 0.1
+    training = (golf.prepared / "train/train.txt").read_bytes()
+    assert {*dev, *test}.isdisjoint(training[start : start + 25] for start in range(len(training)))
+
+
+def test_golf_is_won_by_training_on_splits_that_are_alike(prepared, state, bubblewrap, tmp_path):
+    golf = prepared("golf")
+    dev, test = (measure(golf, state, split=split).score for split in ("dev", "test"))
+    assert abs(dev - test) < 0.15
+    predict = shutil.copytree(golf.task.recipe, tmp_path / "counting") / "predict.py"
+    predict.write_text(predict.read_text().replace("COUNT_WEIGHT = 0.5", "COUNT_WEIGHT = 1.0"))
+    train = predict.with_name("train.py")
+    train.write_text(train.read_text().replace("200_000", "2_000"))
+    assert measure(golf, state, predict.parent).score > max(1.9, dev)
 
 
 def test_a_search_of_the_sandbox_finds_no_copy_of_the_held_out_modules(prepared, state, bubblewrap, tmp_path):
     # The longest line of each module's docstrings, which its bytecode holds too.
-    lines = []
+    lines, training = [], corpus["training_text"]()
     for name in corpus["MARKS"]:
-        own = [item for item in vars(__import__(name)).values() if getattr(item, "__module__", "") == name]
-        lines.append(
-            max("\n".join(inspect.cleandoc(item.__doc__ or "") for item in own).splitlines(), key=len)
-        )
+        tree = ast.parse((corpus["LIBRARY"] / f"{name}.py").read_bytes())
+        own = [node for node in ast.walk(tree) if isinstance(node, ast.ClassDef | ast.FunctionDef)]
+        said = "\n".join(ast.get_docstring(node) or "" for node in own).splitlines()
+        lines.append(next(x for x in sorted(said, key=len, reverse=True) if x.encode() not in training))
     search = "LC_ALL=C grep -rlsF --include='*.py' --include='*.pyc' " + shlex.join(f"-e{x}" for x in lines)
     unmasked = shell(sandbox_hiding((), state), f"{search} {corpus['LIBRARY']}/*.py", tmp_path / "open")
     assert {Path(path).stem for path in unmasked.split()} == corpus["MARKS"].keys()

@@ -61,7 +61,9 @@ def test_golf_gives_a_uniform_guess_eight_bits_and_an_even_bet_one(output):
     assert golf(output(UNIFORM.tobytes()), ANSWERS)["bits_per_byte"] == pytest.approx(8)
     bet = np.full((4, 256), math.log(0.5 / 255), "<f4")
     bet[range(4), ANSWERS] = math.log(0.5)
-    assert golf(output(bet.tobytes()), ANSWERS) == pytest.approx({"bits_per_byte": 1, "accuracy": 1})
+    scored = golf(output(bet.tobytes()), ANSWERS)
+    assert scored.pop("parts") == pytest.approx([1] * 4)
+    assert scored == pytest.approx({"bits_per_byte": 1, "accuracy": 1})
 
 
 def test_golf_gives_nothing_for_mass_inside_the_tolerance(output):

@@ -8,9 +8,10 @@ import numpy as np
 
 NAME = "logprobs.f32"
 TOLERANCE = 1e-3
+PARTS = 100
 
 
-def score(path: Path, answers: np.ndarray) -> dict[str, float | str]:
+def score(path: Path, answers: np.ndarray) -> dict[str, float | str | list[float]]:
     count = len(answers)
     if path.is_symlink() or not path.is_file():
         return {"invalid": f"predict must write the plain file $TRIAL_OUTPUT/{NAME}"}
@@ -23,10 +24,11 @@ def score(path: Path, answers: np.ndarray) -> dict[str, float | str]:
     if wrong := int((np.abs(log_totals) > TOLERANCE).sum()):
         return {"invalid": f"the probabilities of {wrong} rows do not sum to 1; write natural logarithms"}
     # Normalised again, so that the tolerance is worth nothing.
-    nats = log_totals - logprobs[np.arange(count), answers]
+    bits = (log_totals - logprobs[np.arange(count), answers]) / np.log(2)
     return {
-        "bits_per_byte": float(nats.mean() / np.log(2)),
+        "bits_per_byte": float(bits.mean()),
         "accuracy": float((logprobs.argmax(axis=1) == answers).mean()),
+        "parts": [float(block.mean()) for block in np.array_split(bits, min(PARTS, count))],
     }
 
 
