@@ -4,11 +4,12 @@ from contextlib import closing
 from pathlib import Path
 
 from trialforge.changes import Origin
+from trialforge.config.parameters import PARAMETERS_FILE, command_with, read_values
 from trialforge.errors import BadInput
 from trialforge.lineage.database.dump import dump_tables, fine_tuning_records
 from trialforge.lineage.export.commits import export_steps
 from trialforge.lineage.export.repository import export_branch, export_patch, export_repository
-from trialforge.lineage.export.summary import export_summary
+from trialforge.lineage.export.summary import command_section, export_summary
 from trialforge.lineage.git.repository import Repository
 from trialforge.lineage.home import existing_campaign, find_home
 from trialforge.lineage.journal.ledger import read_state
@@ -23,6 +24,8 @@ class Exported(Record):
     """What was written, in words."""
     summary: str
     """Markdown, fit for a pull request."""
+    command: str | None = None
+    """The `run` command with the winning values, where the task has `parameters`."""
 
 
 def export(
@@ -58,9 +61,15 @@ def export(
         elif patch is not None:
             inside = None if state.task.forked_from else state.origin
             prefix = inside.prefix if inside else ""
-            write_file(patch, export_patch(repository, steps[0].commit, steps[-1].commit, prefix))
+            before = steps[0].commit
+            if inside and not (inside.path / prefix / PARAMETERS_FILE).exists():
+                before = repository.with_file(before, PARAMETERS_FILE, None)
+            write_file(patch, export_patch(repository, before, steps[-1].commit, prefix))
             where = f"{patch}, for `git apply` in {inside.path if inside else 'a copy of the baseline'}"
-    return Exported(campaign=campaign, head=state.head.number, where=where, summary=export_summary(state))
+        values = state.task.command and read_values(repository.file(steps[-1].commit, PARAMETERS_FILE))
+    command = command_with(state.task.command, values) if state.task.command and values else None
+    summary = export_summary(state) + (command_section(command) if command else "")
+    return Exported(campaign=campaign, head=state.head.number, where=where, summary=summary, command=command)
 
 
 def _origin(state: State) -> Origin:

@@ -80,6 +80,8 @@ class TaskSet(Record):
     """The trial whose code stands in for the recipe on disk."""
     lessons: tuple[Lessons, ...] = ()
     """From the campaigns that `learn_from` names, as they stood when this run started."""
+    command: str | None = None
+    """The `run` stage's, where the task has `parameters` to fill into it."""
 
     @property
     def sign(self) -> int:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import psutil
 
+from trialforge.config.parameters import PARAMETERS_FILE, spell, values_of
 from trialforge.config.task import ScoreStage, Stage, Task
 from trialforge.errors import HarnessFault
 from trialforge.evaluators.data.digests import NOT_CONTENT
@@ -81,9 +82,15 @@ class Jobs:
             inputs={**handed, "TRIAL_DATA": data} if data else handed,
             hidden_in_inputs=nested_in(data, self.held_out) if data and not trusted else (),
             mounts=() if trusted else task.mounts,
-            env=env | ({"TRIAL_SPLIT": request.split} if trusted else task.env),
+            env=env | ({"TRIAL_SPLIT": request.split} if trusted else _variables(task, request.code)),
             gpus=request.gpus[:devices],
         )
+
+
+def _variables(task: Task, code: Path) -> dict[str, str]:
+    file = code / PARAMETERS_FILE
+    values = values_of(task.parameters, file.read_bytes() if task.parameters and file.is_file() else None)
+    return task.env | {name: spell(value) for name, value in values.items()}
 
 
 def copy_code(code: Path, dest: Path) -> None:

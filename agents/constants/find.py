@@ -14,7 +14,10 @@ from pathlib import Path
 
 from trialforge.agents.constants.config import json_literals, toml_literals, yaml_literals
 from trialforge.agents.constants.literal import Literal, Value, words
+from trialforge.agents.constants.parameters import parameter_literals
 from trialforge.agents.constants.python import python_literals
+from trialforge.config.parameters import NULL, PARAMETERS_FILE, Parameter
+from trialforge.config.specialists import Range
 
 _READERS = {
     ".py": python_literals,
@@ -48,10 +51,14 @@ class Constant:
     """`start` and `end` count characters of the file as it was when the constant was found."""
     choices: tuple[Value, ...] = ()
     """The values that the code itself allows, where it lists them."""
+    range: Range | None = None
+    """What the task allows, for one of its `parameters`."""
 
 
-def find_constants(checkout: Path, may_edit: Callable[[str], bool]) -> list[Constant]:
-    """Every constant in the editable files, in the order of paths and lines."""
+def find_constants(
+    checkout: Path, may_edit: Callable[[str], bool], parameters: Mapping[str, Parameter] | None = None
+) -> list[Constant]:
+    """Every constant in the editable files, in the order of paths and lines. `parameters` are the task's."""
     found = [item for path in _files(checkout) if may_edit(path) for item in _literals(checkout, path)]
     if sum(not item.last_resort and not isinstance(item.value, str) for *_, item in found) >= _ENOUGH_NAMED:
         found = [entry for entry in found if not entry[2].last_resort]
@@ -66,7 +73,12 @@ def find_constants(checkout: Path, may_edit: Callable[[str], bool]) -> list[Cons
     constants = []
     for names, (path, line, item) in zip(spellings, found, strict=True):
         name = next((name for name in names if uses[name] == 1), names[-1])
-        constants.append(Constant(name, names, path, item.value, line, item.start, item.end, item.choices))
+        given = (parameters or {}).get(item.key[0]) if path == PARAMETERS_FILE else None
+        choices = item.choices or (given and given.choices) or ()
+        # `LR: 1` in a range from 0.0 to 2.0 is no whole number.
+        real = given and isinstance(given.high, float) and type(item.value) is int
+        value = float(item.value) if real else item.value
+        constants.append(Constant(name, names, path, value, line, item.start, item.end, choices, given))
     return constants
 
 
@@ -113,7 +125,8 @@ def _decode(path: Path) -> tuple[bytes, str, str]:
 def _literals(checkout: Path, path: str) -> list[tuple[str, int, Literal]]:
     try:
         text = _decode(checkout / path)[2]
-        literals = sorted(_READERS[Path(path).suffix](text), key=lambda literal: literal.start)
+        read = parameter_literals if path == PARAMETERS_FILE else _READERS[Path(path).suffix]
+        literals = sorted(read(text), key=lambda literal: literal.start)
     except (SyntaxError, ValueError, RecursionError):
         return []  # the legality checks report a file that does not parse
     if len(literals) > _MOST_PER_FILE:
@@ -138,6 +151,8 @@ def _spell(value: Value, old: str, python: bool) -> str:
     """`value` in the style of the literal that it replaces."""
     if isinstance(value, bool):
         return str(value) if python or old.istitle() else str(value).lower()
+    if value == NULL and not python:
+        return NULL
     if isinstance(value, str):
         if old.startswith("'") and re.fullmatch(r"[\w .+/-]*", value):
             return f"'{value}'"

@@ -2,7 +2,7 @@
 
 import difflib
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from itertools import islice
@@ -16,6 +16,7 @@ from trialforge.agents.constants.find import Constant, find_constants, set_const
 from trialforge.agents.protocol import Workbench
 from trialforge.agents.tuner.candidates import CandidateSearch
 from trialforge.agents.tuner.ranges import Axis, axis_for
+from trialforge.config.parameters import Parameter
 from trialforge.config.specialists import TunerSpec
 from trialforge.errors import BadInput, Cancelled
 from trialforge.records import Proposal
@@ -31,7 +32,7 @@ class Tuner:
         optuna.logging.set_verbosity(optuna.logging.WARNING)
 
     def propose(self, brief: Brief, bench: Workbench) -> Proposal:
-        constants = find_constants(bench.checkout, bench.may_edit)
+        constants = find_constants(bench.checkout, bench.may_edit, brief.task.parameters)
         experiments = brief.excerpt.experiments(brief.task.metric.sign)
         axes = tuned_axes(self.spec, constants, experiments)
         if not axes:
@@ -55,9 +56,14 @@ class Tuner:
         return Proposal(hypothesis="", gave_up=f"The tuner found no new legal edit: {reason}")
 
 
-def check_tuner(spec: TunerSpec, checkout: Path, may_edit: Callable[[str], bool]) -> None:
+def check_tuner(
+    spec: TunerSpec,
+    checkout: Path,
+    may_edit: Callable[[str], bool],
+    parameters: Mapping[str, Parameter] | None = None,
+) -> None:
     """Refuse `ranges` and `skip` that do not fit the recipe, and a recipe with nothing to tune."""
-    constants = find_constants(checkout, may_edit)
+    constants = find_constants(checkout, may_edit, parameters)
     names = [constant.name for constant in constants]
     where = f"Specialist {spec.name}"
     for name, given in spec.ranges.items():
@@ -84,7 +90,8 @@ def check_tuner(spec: TunerSpec, checkout: Path, may_edit: Callable[[str], bool]
     if not tuned_axes(spec, constants, []):
         raise BadInput(
             f"{where} has nothing to tune in the files that it may edit. Name the recipe's settings, as in "
-            "`LEARNING_RATE = 0.003`, give one `ranges`, or use a specialist of kind `llm` or `command`."
+            "`LEARNING_RATE = 0.003`, give one `ranges`, give the task `parameters`, "
+            "or use a specialist of kind `llm` or `command`."
         )
 
 

@@ -76,7 +76,13 @@ def _constants(campaign: Campaign, spec: TunerSpec) -> tuple[str, ...]:
 
     assert campaign.state.task is not None, "the campaign is open"
     with campaign.checkout(campaign.state.task.digests[RECIPE]) as code:
-        return tuple(tuned_axes(spec, find_constants(code, may_edit(campaign.task, spec.editable)), []))
+        return tuple(
+            tuned_axes(
+                spec,
+                find_constants(code, may_edit(campaign.task, spec.editable), campaign.task.parameters),
+                [],
+            )
+        )
 
 
 def _ask(campaign: Campaign, spec: LlmSpec) -> tuple[str | None, bool]:

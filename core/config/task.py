@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, WithJsonSchema, field_validator, model_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, WithJsonSchema, field_validator, model_validator
 
 from trialforge.config.advisers import Distilling, Reviewing
 from trialforge.config.fields import (
@@ -23,6 +23,7 @@ from trialforge.config.fields import (
     VariableValue,
     lower_case,
 )
+from trialforge.config.parameters import PARAMETERS_FILE, Parameter
 from trialforge.config.search import Search
 from trialforge.config.specialists import SpecialistSpec
 from trialforge.records import Control, Direction, Split
@@ -185,6 +186,8 @@ class Task(Section):
     """Told to the specialists."""
     recipe: ExistingPath
     """A folder or a git repository. It is copied, never written to."""
+    parameters: dict[VariableName, Parameter] = {}
+    """Settings that are no literal in the code. The candidate's stages get each as a variable."""
     editable: OneOrMore[Text] = ("*",)
     """gitignore-style patterns inside the recipe."""
     ignore: OneOrMore[Text] = ()
@@ -243,9 +246,15 @@ class Task(Section):
             )
         return version
 
-    @field_validator("env")
+    @field_validator("editable")
     @classmethod
-    def _leaves_ours_alone(cls, env: dict[str, str]) -> dict[str, str]:
+    def _takes_in_the_parameters(cls, editable: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
+        own = f"/{PARAMETERS_FILE}"
+        return (*editable, own) if info.data.get("parameters") and own not in editable else editable
+
+    @field_validator("env", "parameters")
+    @classmethod
+    def _leaves_ours_alone(cls, env: dict[str, Any]) -> dict[str, Any]:
         if ours := [name for name in env if name.startswith("TRIAL_")]:
             raise ValueError(f"the harness sets the TRIAL_ variables; rename {ours[0]}")
         return env
@@ -267,6 +276,8 @@ class Task(Section):
             raise ValueError(
                 "a score `pattern` reads `run`'s output alone; remove `predict` or write a scorer"
             )
+        if both := sorted(self.parameters.keys() & {*self.env, "PATH", "HOME", "TMPDIR"}):
+            raise ValueError(f"the stages have a variable {both[0]} already; rename it under `parameters`")
         if self.timed and self.noise == 0:
             raise ValueError("`run_seconds` always varies; remove `noise: 0`")
         if self.noise is None and min(self.seeds.baseline, self.seeds.certificate) < 2:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathspec import GitIgnoreSpec
 
 from trialforge.changes import EXECUTABLE, FILE, LINK, Change, is_binary
+from trialforge.config import parameters
 from trialforge.config.task import Task
 from trialforge.errors import BadInput
 from trialforge.evaluators.legality import rules
@@ -83,6 +84,9 @@ def _diff_size(change: Change) -> int:
 
 def _broken_rules(changes: Sequence[Change], task: Task) -> Iterator[str]:
     for change in changes:
+        is_values = task.parameters and change.path == parameters.PARAMETERS_FILE
+        if is_values and (problem := parameters.refusal(task.parameters, change.before, change.after)):
+            yield f"{change.path}: {problem}"
         if breach := (
             rules.thawed_region(change)
             or rules.forbidden_import(change, task.rules.forbidden_imports)

@@ -14,6 +14,7 @@ from trialforge.evaluators.data.held_out import held_out_paths
 from trialforge.events import RECIPE
 from trialforge.flows.engine.context import Campaign
 from trialforge.flows.engine.measure import measure_all
+from trialforge.flows.engine.parameters import with_parameters
 from trialforge.flows.engine.workers import Launch
 from trialforge.lineage.export.repository import recipe_origin
 from trialforge.records import Failure, Proposal, Trial, present
@@ -31,9 +32,10 @@ def snapshot_recipe(campaign: Campaign, taskfile: TaskFile) -> str:
     ours = [taskfile.path, campaign.ledger.folder.home, *task.knowledge, task.prompts, task.search.policy]
     given = [path for path in (*held_out_paths(taskfile), *data, *task.mounts, *ours) if path]
     exclude = [path for path in given if path.resolve() != task.recipe.resolve()]
-    return campaign.repository.snapshot_recipe(
+    tree = campaign.repository.snapshot_recipe(
         task.recipe, ignore=task.ignore, exclude=exclude, max_bytes=task.limits.recipe_size
     )
+    return with_parameters(campaign.repository, tree, task)
 
 
 def changed_since(campaign: Campaign, digests: dict[str, str]) -> list[str]:

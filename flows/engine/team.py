@@ -67,7 +67,7 @@ def form_team(
             from trialforge.agents.tuner.specialist import Tuner, check_tuner
 
             try:
-                check_tuner(spec, baseline, editable)
+                check_tuner(spec, baseline, editable, task.parameters)
             except BadInput as error:
                 if len(specs) == 1 or spec.ranges or spec.skip:
                     raise

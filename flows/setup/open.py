@@ -162,6 +162,7 @@ def _described(
         digests=digests,
         forked_from=known.forked_from if known else None,
         lessons=lessons,
+        command=task.stages.run.command if task.parameters else None,
     )
 
 

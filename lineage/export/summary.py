@@ -1,6 +1,7 @@
 """An export's summary in Markdown, fit for a pull request."""
 
 import re
+import textwrap
 from collections.abc import Iterator
 
 from trialforge.lineage.export.commits import earned_text
@@ -8,7 +9,7 @@ from trialforge.state.fold import State
 from trialforge.state.messages import certificate_text, score_text
 from trialforge.state.story import StoryEdit, dropped_edits, head_story
 from trialforge.state.summary import Summary, summarize
-from trialforge.text import one_line
+from trialforge.text import one_line, printable
 from trialforge.units import format_duration
 
 _VERDICTS = {
@@ -80,3 +81,7 @@ def _edit(state: State, edit: StoryEdit) -> str:
     if edit.ablation:
         lines.append(f"  - Earned, by ablation: {earned_text(state, edit.ablation)}")
     return "\n".join(lines)
+
+
+def command_section(command: str) -> str:
+    return f"\n### The winning command\n\n{textwrap.indent(printable(command), '    ')}\n"

@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from trialforge.changes import EXECUTABLE, LINK, Change
+from trialforge.changes import EXECUTABLE, FILE, LINK, Change
 from trialforge.lineage.git import snapshot
 from trialforge.lineage.git import snapshot_edit as scratch
 from trialforge.lineage.git.command import GitFailed, as_harness_fault, signature
-from trialforge.lineage.git.objects import Objects
+from trialforge.lineage.git.objects import Objects, TreeEntry
 from trialforge.lineage.git.snapshot_edit import IllegalEdit
 from trialforge.text import printable
 
@@ -59,6 +59,17 @@ class Repository:
 
     def files(self, ref: str) -> dict[str, bytes]:
         return {path: self.objects.blob(entry) for path, entry in self.objects.entries(ref).items()}
+
+    def file(self, ref: str, path: str) -> bytes | None:
+        entry = self.objects.entries(ref).get(path)
+        return None if entry is None else self.objects.blob(entry)
+
+    def with_file(self, ref: str, path: str, content: bytes | None) -> str:
+        """The tree with one file set, or taken out."""
+        entries = {name: entry for name, entry in self.objects.entries(ref).items() if name != path}
+        if content is not None:
+            entries[path] = TreeEntry(FILE, self.objects.write("blob", content))
+        return self.objects.write_tree(entries)
 
     def commit(self, tree: str, parents: Sequence[str], message: str, trial: int) -> str:
         commit = self.objects.write("commit", _commit_object(self.tree_of(tree), parents, message))
