@@ -13,6 +13,7 @@ from trialforge.records import (
     Failure,
     Kind,
     ModelCall,
+    Probe,
     Proposal,
     Record,
     Review,
@@ -183,6 +184,21 @@ class Preflown(Record):
     failure: Failure | None = None
 
 
+class Probed(Record):
+    type: Literal["probed"] = "probed"
+    trial: int
+    probe: Probe
+
+
+class SpecialistNoted(Record):
+    """A specialist's note to itself, for its later briefs."""
+
+    type: Literal["specialist_noted"] = "specialist_noted"
+    trial: int
+    specialist: str
+    text: str
+
+
 class Evaluated(Record):
     type: Literal["evaluated"] = "evaluated"
     evaluation: Evaluation
@@ -202,6 +218,8 @@ class Decided(Record):
     status: Status
     failure: Failure | None = None
     feedback: str = ""
+    declined: bool = False
+    """A discard that its specialist gave back unused. The budget gets the trial back."""
 
 
 class LookStarted(Record):
@@ -250,6 +268,8 @@ Event = Annotated[
     | Proposed
     | Submitted
     | Preflown
+    | Probed
+    | SpecialistNoted
     | Evaluated
     | Won
     | Decided

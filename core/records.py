@@ -67,6 +67,8 @@ class Proposal(Record):
     """The values that it set, where it only set constants."""
     gave_up: str | None = None
     """Why nothing usable was proposed. The trial is then a `no_edit`."""
+    declined: str | None = None
+    """Why it sees nothing worth a trial. That is no failure, and spends none of the budget's trials."""
 
 
 class Review(Record):
@@ -126,6 +128,19 @@ class Measurement(Record):
     @property
     def seconds(self) -> float:
         return sum(self.stage_seconds.values())
+
+
+class Probe(Record):
+    """A command that a specialist ran in the candidate's sandbox. It has no score."""
+
+    command: str
+    in_slot: bool
+    ending: str
+    """`exited`, or the limit that stopped it."""
+    exit_code: int
+    seconds: float
+    peak_memory: int | None = None
+    log_tail: str = ""
 
 
 class Evaluation(Measurement):
@@ -190,6 +205,8 @@ class Trial(Record):
     won: bool = False
     """It beat its base, and is the head now or waits to be merged onto it."""
     status: Status = "pending"
+    declined: bool = False
+    """Its specialist gave it back unused."""
     failure: Failure | None = None
     feedback: str = ""
     cost_usd: float = 0

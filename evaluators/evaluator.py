@@ -15,10 +15,11 @@ from trialforge.evaluators.compile_cache import CompileCache, empty_cache
 from trialforge.evaluators.data.digests import Digests, evaluator_digest, value_digest
 from trialforge.evaluators.data.held_out import declared_paths
 from trialforge.evaluators.data.stage_output import Refused, freeze, list_output, remove_tree
+from trialforge.evaluators.probes import Probes
 from trialforge.evaluators.stages import Jobs, StageRequest, code_size, copy_code
 from trialforge.lineage.artifacts.store import ArtifactStore, folder_digest
 from trialforge.lineage.locks import alone
-from trialforge.records import Evidence, Failure, Measurement, Split
+from trialforge.records import Evidence, Failure, Measurement, Probe, Split
 from trialforge.sandbox.protocol import Job, Outcome, Sandbox
 
 FULL_DISK_BYTES = 16 * 10**6
@@ -117,14 +118,39 @@ class Evaluator:
         gpus: tuple[str, ...] = (),
         cancel: threading.Event,
         baseline: Path | None = None,
+        predict: bool = False,
     ) -> Measurement:
-        """Run the smoke stage, if the task has one. There is never a score."""
+        """Run the smoke stage, if the task has one. There is never a score.
+
+        With `predict`, that stage follows where it can do without held-out inputs.
+        """
         if self._task.stages.smoke is None:
             return Measurement()
         with self._attempt(StageRequest(code, seed, gpus=gpus), cancel) as attempt:
             self._warm(attempt, baseline)
             self._run(attempt, "smoke")
+            if predict:
+                passed = self._measurement(attempt, scored=False)
+                return self._probes(attempt).with_predict(passed, attempt.jobs["smoke"].output)
         return self._measurement(attempt, scored=False)
+
+    def probe(
+        self,
+        code: Path,
+        command: str,
+        *,
+        seed: int,
+        seconds: float,
+        in_slot: bool,
+        gpus: tuple[str, ...] = (),
+        cancel: threading.Event,
+    ) -> Probe:
+        """Run any command with what the `run` stage has, on a copy of the code that is then thrown away."""
+        with self._attempt(StageRequest(code, seed, gpus=gpus), cancel) as attempt:
+            return self._probes(attempt).run(command, seconds, in_slot=in_slot)
+
+    def _probes(self, attempt: _Attempt) -> Probes:
+        return Probes(self._jobs, self._sandbox, attempt.request, attempt.folder, attempt.cancel)
 
     def check(self, code: Path, *, cancel: threading.Event) -> Failure | None:
         """Run the task's own check of the code, if it has one."""

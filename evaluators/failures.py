@@ -27,13 +27,13 @@ _EXCEPTIONS = {
 _LABELS: dict[Ending, FailureLabel] = {"memory": "out_of_memory", "disk": "size_blocked"}
 
 
-def log_tail(outcome: Outcome) -> str:
+def log_tail(outcome: Outcome, characters: int = LOG_CHARACTERS) -> str:
     """The end of both streams. Of a line that a progress bar redrew, only the last state."""
     streams = [text for text in (outcome.stdout.rstrip(), outcome.stderr.rstrip()) if text]
     shown = []
     for text in streams:
         lines = (line.rstrip("\r").rpartition("\r")[2] for line in text.split("\n"))
-        share = LOG_CHARACTERS // len(streams)
+        share = characters // len(streams)
         shown.append(tail(printable(tail("\n".join(lines), share)), share))
     return "\n".join(shown)
 

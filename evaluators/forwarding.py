@@ -56,6 +56,7 @@ class ForwardingEvaluator(ABC):
 
     measure = _forwarded(Evaluator.measure)
     smoke = _forwarded(Evaluator.smoke)
+    probe = _forwarded(Evaluator.probe)
     check = _forwarded(Evaluator.check)
 
     @abstractmethod

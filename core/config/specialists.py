@@ -14,6 +14,13 @@ class _Specialist(Section):
     """The files that it may edit, inside the task's `editable`."""
 
 
+class _Experimenting(Section):
+    revisions: int = Field(default=3, ge=0)
+    """How often it may submit an idea again after it has seen the outcome."""
+    run_timeout: Duration = 120
+    """Time for one command of its `run` tool."""
+
+
 class Price(Section):
     """US dollars per million tokens."""
 
@@ -59,7 +66,7 @@ class ModelSpec(Section):
         return fields
 
 
-class LlmSpec(ModelSpec, _Specialist):
+class LlmSpec(_Experimenting, ModelSpec, _Specialist):
     """A model that proposes."""
 
     kind: Literal["llm"]
@@ -68,7 +75,7 @@ class LlmSpec(ModelSpec, _Specialist):
     mode: Literal["tools", "reply", "schema"] = "tools"
     """Where it starts; a server that refuses one mode gets the next."""
     max_turns: int = Field(default=20, ge=1)
-    """Requests for one proposal."""
+    """Requests for one proposal. Each revision is a proposal of its own."""
     max_tokens: int = Field(default=400_000, ge=1)
     """Input and output tokens for one proposal."""
 
@@ -107,7 +114,7 @@ class TunerSpec(_Specialist):
     """Constants to leave alone; `*` matches any text."""
 
 
-class CommandSpec(_Specialist):
+class CommandSpec(_Experimenting, _Specialist):
     """Any program, such as a coding agent."""
 
     kind: Literal["command"]
@@ -117,6 +124,8 @@ class CommandSpec(_Specialist):
     """A ready-made coding agent, in place of `command`."""
     model: Text | None = None
     """The `agent`'s model. Default: the one in its own settings."""
+    tools: bool | None = None
+    """Whether it gets the specialists' tools over MCP. Default: an `agent` does, and a `command` does not."""
     args: OneOrMore[Text] = ()
     """More arguments for the `agent`'s program, one word each."""
     price: Price | None = None

@@ -215,6 +215,11 @@ class Task(Section):
     """Whether a crash or a near miss goes back to its specialist as a trial that builds on the failed code."""
     knowledge: OneOrMore[ExistingPath] = ()
     """Text files that every brief includes."""
+    library: ExistingPath | None = None
+    """A folder of papers, notes and reference code that specialists may search and read."""
+    sample_inputs: Text | None = None
+    """A command that makes stand-ins for `predict`'s inputs from the training data, in `$TRIAL_OUTPUT`.
+    A specialist's `smoke` tool runs `predict` on them."""
     learn_from: OneOrMore[Name] = Field(default=(), max_length=10)
     """Earlier or imported campaigns whose keeps and commonest failures every brief includes."""
     prompts: ExistingPath | None = None

@@ -81,6 +81,8 @@ class State:
         self.certificates: list[Certificate] = []
         self.ablations: list[events.Ablated] = []
         self.notes: list[str] = []
+        self.specialist_notes: dict[str, list[events.SpecialistNoted]] = {}
+        self.probes: list[events.Probed] = []
         self.requests: dict[str, int | None] = {}
         """Those taken, with the trial that each became."""
         self.caveats: dict[str, None] = {}
@@ -194,6 +196,13 @@ class State:
             case events.Preflown():
                 self._spend(evaluator_time=event.seconds)
                 self.preflights[event.tree] = event.failure
+            case events.Probed():
+                self._spend(evaluator_time=event.probe.seconds)
+                self.probes.append(event)
+            case events.SpecialistNoted():
+                self.specialist_notes.setdefault(event.specialist, []).append(event)
+            case events.Decided(declined=True):
+                self._decline(event, at)
             case events.Evaluated():
                 self._evaluate(event.evaluation)
             case events.Won():
@@ -296,6 +305,15 @@ class State:
         self._rank(trial)
         self.lessons.weigh(trial, self.trials)
         self.standings.learn(trial, self.trials, self.sign, self.task.niches if self.task else {}, self.noise)
+
+    def _decline(self, event: events.Decided, at: datetime) -> None:
+        self._update(event.trial, status="discard", declined=True, feedback=event.feedback, finished_at=at)
+        self.pending.discard(event.trial)
+        self.drafts.pop(event.trial, None)
+        self._spend(trials=-1)
+        if event.trial < self.first_trial_of_run:  # an earlier run was charged for it
+            self.spent_before_run = replace(self.spent_before_run, trials=self.spent_before_run.trials - 1)
+        self.proposals_since_keep = max(0, self.proposals_since_keep - 1)
 
     def _allow_again(self, trial: Trial) -> None:
         """Its code was never tried against the head, so proposing it again is no duplicate."""

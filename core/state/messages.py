@@ -44,6 +44,8 @@ def narrate(event: events.Event, state: State) -> str | None:
         case events.Decided(status="baseline"):
             noise = f", noise {state.noise:.2g}" if state.noise else ""
             return f"The baseline scores {score_text(state.baseline.score, self_reported=marked)}{noise}."
+        case events.Decided(declined=True):
+            return f"{trial_name(state.trials[event.trial])}: declined | {one_line(event.feedback, 160)}"
         case events.Decided() if state.chain:
             trial = state.trials[event.trial]
             said = one_line(trial.hypothesis, 100)

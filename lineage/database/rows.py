@@ -34,6 +34,15 @@ def rows_of(state: State, *, held: bool) -> dict[str, list[Row]]:
         "ablations": [ablation.model_dump(exclude={"type"}) for ablation in state.ablations],
         "lessons": [*_lesson_rows(state)],
         "reviews": [{"trial": t.number} | t.review.model_dump() for t in state.trials if t.review],
+        "probes": [
+            {"probe": number, "trial": event.trial} | event.probe.model_dump()
+            for number, event in enumerate(state.probes, start=1)
+        ],
+        "specialist_notes": [
+            {"note": number} | note.model_dump(exclude={"type"})
+            for notes in state.specialist_notes.values()
+            for number, note in enumerate(notes, start=1)
+        ],
         "notes": [{"note": number, "text": text} for number, text in enumerate(state.notes, start=1)],
     }
     return {name: [{"campaign": state.name} | row for row in rows] for name, rows in tables.items()}
@@ -87,6 +96,7 @@ def trial_row(state: State, trial: Trial) -> Row:
         "commit": trial.commit,
         "started_at": trial.started_at,
         "finished_at": trial.finished_at,
+        "declined": trial.declined,
         "outcome": failure.label if failure else trial.outcome,
     }
 

@@ -17,7 +17,7 @@ CREATE TABLE campaigns (            -- One row per campaign.
     noise DOUBLE,                   -- The metric's standard deviation over seeds, stated or measured.
     proposals INTEGER,              -- Over its life.
     wall_seconds DOUBLE,            -- Over its life, without downtime.
-    evaluator_seconds DOUBLE,       -- Time in sandboxes, smoke runs included.
+    evaluator_seconds DOUBLE,       -- Time in sandboxes, smoke runs and probes included.
     cost_usd DOUBLE,                -- Model spend; NULL when a price is unknown, as in an import.
     created_at TIMESTAMP,           -- In UTC, like every time here.
     updated_at TIMESTAMP            -- Its latest event.
@@ -49,7 +49,8 @@ CREATE TABLE trials (               -- One row per trial; the baseline is trial 
     started_at TIMESTAMP,           -- When it was asked for.
     finished_at TIMESTAMP,          -- When it was decided.
     outcome VARCHAR,                -- Its failure label, won for a winner that went on as a merge, or its status.
-    in_head BOOLEAN                 -- Whether its edit is in the head. A merge stands for its winner.
+    in_head BOOLEAN,                -- Whether its edit is in the head. A merge stands for its winner.
+    declined BOOLEAN                -- Whether its specialist gave it back unused. No budget counts it then.
 );
 
 CREATE TABLE evaluations (          -- One row per run of a trial's code on one seed.
@@ -109,6 +110,27 @@ CREATE TABLE notes (                -- One row per note from the user.
     campaign VARCHAR,               -- Its campaign.
     note INTEGER,                   -- Its number.
     text VARCHAR                    -- What later briefs say.
+);
+
+CREATE TABLE specialist_notes (     -- One row per note that a specialist kept for itself.
+    campaign VARCHAR,               -- Its campaign.
+    specialist VARCHAR,             -- Whose later briefs hold it.
+    note INTEGER,                   -- Its number among that specialist's notes.
+    trial INTEGER,                  -- The trial that it was working on, or had last submitted.
+    text VARCHAR                    -- What it wrote.
+);
+
+CREATE TABLE probes (               -- One row per command that a specialist ran with its `run` tool.
+    campaign VARCHAR,               -- Its campaign.
+    probe INTEGER,                  -- Its number.
+    trial INTEGER,                  -- The trial that the specialist was working on, or had last submitted.
+    command VARCHAR,                -- What ran.
+    in_slot BOOLEAN,                -- Whether it held a slot.
+    ending VARCHAR,                 -- exited, or the limit that stopped it.
+    exit_code INTEGER,              -- Its exit status.
+    seconds DOUBLE,                 -- Timed from outside. It counts as evaluator time.
+    peak_memory BIGINT,             -- In bytes, where the sandbox can see it.
+    log_tail VARCHAR                -- The end of what it printed.
 );
 
 CREATE TABLE lessons (              -- One row per lesson that a model distilled, or that learn_from brought.

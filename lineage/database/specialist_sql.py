@@ -20,6 +20,8 @@ _COPIED = {
     "ablations": "SELECT * FROM lineage.ablations WHERE",
     "lessons": "SELECT * FROM lineage.lessons WHERE status = 'accepted' AND",
     "notes": "SELECT * FROM lineage.notes WHERE",
+    "specialist_notes": "SELECT * FROM lineage.specialist_notes WHERE",
+    "probes": "SELECT * FROM lineage.probes WHERE",
     "model_calls": "SELECT * REPLACE (NULL AS prompt, NULL AS reply) FROM lineage.model_calls WHERE",
 }
 

@@ -37,9 +37,9 @@ CREATE VIEW specialists AS                  -- One row per specialist: its recor
 SELECT
     campaign,                               -- Its campaign.
     specialist,                             -- Its name.
-    count(*) FILTER (kind = 'proposal') AS proposals,       -- What it proposed.
+    count(*) FILTER (kind = 'proposal' AND NOT declined) AS proposals,  -- What it proposed.
     count(*) FILTER (status = 'keep') AS keeps,             -- Its edits that became the head, merged ones too.
-    count(*) FILTER (status = 'discard' AND merged_into IS NULL) AS discards,  -- Scored, and no better.
+    count(*) FILTER (status = 'discard' AND merged_into IS NULL AND NOT declined) AS discards,  -- Scored, and no better.
     count(*) FILTER (status = 'failed') AS failures,        -- Those with a failure label.
     sum(gain) FILTER (status = 'keep') AS kept_gain         -- As seen in the search; not certified.
 FROM trials WHERE specialist IS NOT NULL GROUP BY campaign, specialist;
