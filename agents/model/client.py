@@ -158,7 +158,7 @@ class Model:
     ) -> Answer | Fault:
         until = time.monotonic() + seconds
         resource = self._client.responses if api == "responses" else self._client.chat.completions
-        options = {
+        options: dict[str, Any] = {
             "extra_headers": self._headers,
             "extra_body": self.dialect.extra_body(body),
             "timeout": openai.Timeout(seconds, connect=_CONNECT_SECONDS),
