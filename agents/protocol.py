@@ -2,11 +2,12 @@
 
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
 from trialforge.agents.brief.build import Brief
+from trialforge.config.task import Task
 from trialforge.records import Failure, ModelCall, Proposal, Trial
 
 
@@ -44,6 +45,22 @@ class Workbench:
     may_spend: Callable[[], bool]
     """False once the cost budget is used up."""
     cancel: threading.Event
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What a specialist is made with, once in a run: `kind(spec, setup)` gives it, or None if it sits out."""
+
+    task: Task
+    baseline: Path
+    """The recipe's code. The folder is gone once the team is formed."""
+    may_edit: Callable[[str], bool]
+    hidden: tuple[Path, ...]
+    """What no program that it starts may read: the evaluator, the held-out data and the state folder."""
+    alone: bool
+    """The run has no other specialist."""
+    caveats: list[str] = field(default_factory=list)
+    """Add what this specialist could reach and should not. The run's record and its report show it."""
 
 
 class Specialist(Protocol):

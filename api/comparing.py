@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from trialforge.config.load import TaskFile
 from trialforge.config.run_options import RunOptions
-from trialforge.config.specialists import TunerSpec
 from trialforge.config.task import Bounds, Budget
 from trialforge.decide.budget import run_bounds
 from trialforge.decide.controls import Arm, compare_arms
@@ -24,7 +23,7 @@ def compare(taskfile: TaskFile, options: RunOptions, controls: Sequence[Control]
     task = taskfile.task
     team = active_specialists(task.model_copy(update={"control": "none"}), options.model)
     # A tuner's share of the turns would differ between the arms.
-    thinkers = [spec for spec in team if not isinstance(spec, TunerSpec)]
+    thinkers = [spec for spec in team if spec.writes_code]
     controls = controls or ("none", "no_lineage", *(("generic", "generalist") if thinkers else ()))
     bounds = run_bounds(task, options.trials, options.time).model_dump(exclude={"total"})
     for name, bound in task.budget.total.model_dump(exclude_none=True).items():

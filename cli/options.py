@@ -27,8 +27,11 @@ Gpus = Annotated[
     str | None, typer.Option(metavar="2,3", help="The GPUs to use. Default: CUDA_VISIBLE_DEVICES.")
 ]
 Sandbox = Annotated[
-    Literal["auto", "docker", "bubblewrap", "process"],
-    typer.Option(help="Where stages run. auto takes Docker, else bubblewrap."),
+    str,
+    typer.Option(
+        metavar="[auto|docker|bubblewrap|process|PLUGIN]",
+        help="Where stages run. auto takes Docker, else bubblewrap.",
+    ),
 ]
 Store = Annotated[
     str | None,

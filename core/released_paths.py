@@ -120,7 +120,7 @@ MOVED = {
     "flows.local_run": "flows.prefect_runtime.local_run",
     "flows.loop": "flows.engine.loop conduct=flows.engine.loop:run_campaign",
     "flows.merge_queue": "flows.released_calls",
-    "flows.opening": "flows.setup.open",
+    "flows.opening": "flows.setup.open flows.setup.run_record",
     "flows.own_edit": "flows.operations.user_edit",
     "flows.pacing": "flows.released_calls",
     "flows.pages": "flows.prefect_runtime.markdown",

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from trialforge.config.run_options import SandboxChoice
 from trialforge.errors import BadInput, HarnessFault
+from trialforge.plugins import load_plugin
 from trialforge.sandbox.bubblewrap import BubblewrapSandbox, bubblewrap_problem
 from trialforge.sandbox.host.interpreter import find_interpreter
 from trialforge.sandbox.host.orphans import Owner
@@ -53,6 +54,9 @@ def _open(name: SandboxName, runtime: Runtime, owner: Owner) -> Sandbox:
         from trialforge.sandbox.docker.sandbox import DockerSandbox
 
         sandbox = DockerSandbox(runtime, owner)
+    elif name != "bubblewrap":
+        sandbox = load_plugin("sandboxes", name, {})(runtime, owner)
+        sandbox.name = name  # the journal keeps it, and a replay opens the sandbox by it
     elif problem := bubblewrap_problem():
         raise HarnessFault(problem)
     else:

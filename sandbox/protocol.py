@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol
 
-SandboxName = Literal["docker", "bubblewrap", "process"]
+SandboxName = str
+"""`docker`, `bubblewrap`, `process`, or what `--sandbox` calls one from another package."""
 Ending = Literal["exited", "timeout", "memory", "processes", "disk", "output"]
 
 

@@ -104,8 +104,8 @@ def build_brief(
     state: State, task: Task, specialist: SpecialistSpec, trial: int, noise: float | None
 ) -> Brief:
     """Call it under the campaign's lock. The brief holds nothing that changes afterwards."""
-    team = [specialist] if specialist.kind == "tuner" else task.specialists
-    tuners = [member.name for member in team if member.kind == "tuner"] if team else ["tuner"]
+    team = [specialist] if not specialist.writes_code else task.specialists
+    tuners = [member.name for member in team if not member.writes_code] if team else ["tuner"]
     excerpt = take_excerpt(state, specialist.name, tuners, trial)
     lessons = state.task.lessons if state.task else ()
     standing = reversed(state.lessons.standing.values())

@@ -10,7 +10,7 @@ from trialforge.agents.brief.build import Brief
 from trialforge.agents.brief.templates import render
 from trialforge.agents.command.agent_output import AgentOutput
 from trialforge.agents.command.program import AgentProgram, PlainProgram
-from trialforge.agents.protocol import Workbench
+from trialforge.agents.protocol import Setup, Workbench
 from trialforge.config.specialists import CommandSpec
 from trialforge.config.task import Task
 from trialforge.errors import Cancelled, HarnessFault, ModelUnavailable
@@ -43,6 +43,12 @@ def confinement_gap() -> str | None:
             "and they keep the network."
         )
     return None
+
+
+def create(spec: CommandSpec, setup: Setup) -> "CommandSpecialist":
+    if gap := confinement_gap():
+        setup.caveats.append(gap)
+    return CommandSpecialist(spec, setup.hidden, needs_cost=setup.task.budget.is_priced)
 
 
 class CommandSpecialist:

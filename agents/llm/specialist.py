@@ -9,7 +9,7 @@ from trialforge.agents.llm.draft import Draft
 from trialforge.agents.llm.modes import ReplyMode, SchemaMode, ToolsMode
 from trialforge.agents.model.client import Model, ModeRefused, Stopped
 from trialforge.agents.model.conversation import Conversation, Terms
-from trialforge.agents.protocol import Workbench
+from trialforge.agents.protocol import Setup, Workbench
 from trialforge.config.specialists import LlmSpec
 from trialforge.records import Failure, Proposal
 from trialforge.text import redact
@@ -18,6 +18,10 @@ _BARREN_BEFORE_SCHEMA = 2
 _LONGEST_SCHEMA_SPELL = 8
 
 log = logging.getLogger(__name__)
+
+
+def create(spec: LlmSpec, setup: Setup) -> "LlmSpecialist":
+    return LlmSpecialist(spec, needs_cost=setup.task.budget.is_priced)
 
 
 class LlmSpecialist:

@@ -1,6 +1,7 @@
 """The tuner: it moves the recipe's constants, needs no key, and keeps no state but the lineage."""
 
 import difflib
+import logging
 import random
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
@@ -13,11 +14,12 @@ import optuna
 from trialforge.agents.brief.build import Brief
 from trialforge.agents.brief.experiments import Experiment, Moves, describe, read_moves
 from trialforge.agents.constants.find import Constant, find_constants, set_constants
-from trialforge.agents.protocol import Workbench
+from trialforge.agents.protocol import Setup, Workbench
 from trialforge.agents.tuner.candidates import CandidateSearch
 from trialforge.agents.tuner.ranges import Axis, axis_for
 from trialforge.config.parameters import Parameter
 from trialforge.config.specialists import TunerSpec
+from trialforge.config.task import Task
 from trialforge.errors import BadInput, Cancelled
 from trialforge.records import Proposal
 
@@ -25,11 +27,27 @@ _RANKED_ATTEMPTS = 20
 _RANDOM_ATTEMPTS = 30
 _MOST_CONSTANTS = 40  # for one proposal
 
+log = logging.getLogger(__name__)
+
+
+def create(spec: TunerSpec, setup: Setup) -> "Tuner | None":
+    try:
+        check_tuner(spec, setup.baseline, setup.may_edit, setup.task.parameters)
+    except BadInput as error:
+        if setup.alone or spec.ranges or spec.skip:
+            raise
+        log.info("The tuner sits out. %s", error)
+        return None
+    return Tuner(spec)
+
 
 class Tuner:
     def __init__(self, spec: TunerSpec) -> None:
         self.spec = spec
         optuna.logging.set_verbosity(optuna.logging.WARNING)
+
+    def constants(self, checkout: Path, may_edit: Callable[[str], bool], task: Task) -> tuple[str, ...]:
+        return tuple(tuned_axes(self.spec, find_constants(checkout, may_edit, task.parameters), []))
 
     def propose(self, brief: Brief, bench: Workbench) -> Proposal:
         constants = find_constants(bench.checkout, bench.may_edit, brief.task.parameters)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from trialforge.api.checking.result import Night, SpecialistCheck
 from trialforge.config.advisers import adviser_specs
-from trialforge.config.specialists import DEFAULT_MODEL_TEAM, LlmSpec, Price, SpecialistSpec, TunerSpec
+from trialforge.config.specialists import DEFAULT_TEAM, LlmSpec, Price, SpecialistSpec
 from trialforge.decide.budget import seconds_per_run
 from trialforge.decide.certificate import certificate_seeds
 from trialforge.decide.next_step import baseline_runs
@@ -15,6 +15,7 @@ from trialforge.errors import Cancelled, ModelRefused, ModelUnavailable, Trialfo
 from trialforge.evaluators.legality.check import may_edit
 from trialforge.events import RECIPE
 from trialforge.flows.engine.context import Campaign
+from trialforge.records import present
 
 _PING = Path(__file__).parents[1] / "templates" / "ping.txt"
 _PING_TOKENS = 16
@@ -32,31 +33,27 @@ def check_specialists(
     """Every specialist, and what would end a night at its first proposal."""
     task = campaign.task
     needs_cost = task.budget.is_priced
-    listed: tuple[SpecialistSpec, ...] = task.specialists or (
-        *DEFAULT_MODEL_TEAM,
-        TunerSpec(name="tuner", kind="tuner"),
-    )
     found, failures = [], []
     asked: dict[str, tuple[bool, bool]] = {}
-    for spec in listed:
+    for spec in task.specialists or DEFAULT_TEAM:
         plays = spec.name in campaign.team
         spec = campaign.team[spec.name].spec if plays else spec
         editable = tuple(sorted(filter(may_edit(task, spec.editable), recipe)))
         specialist = SpecialistCheck(name=spec.name, kind=spec.kind, plays=plays, editable=editable)
-        if plays and isinstance(spec, TunerSpec):
+        if plays and not spec.writes_code:
             specialist = specialist.model_copy(update={"constants": _constants(campaign, spec)})
-        if plays and isinstance(spec, LlmSpec):
-            if (server := spec.model_dump_json(include=_REQUEST_KEYS)) not in asked:
-                silence, reports_cost = _ask(campaign, spec)
+        if plays and (llm := spec.llm):
+            if (server := llm.model_dump_json(include=_REQUEST_KEYS)) not in asked:
+                silence, reports_cost = _ask(campaign, llm)
                 asked[server] = silence is None, reports_cost
                 failures += [silence] if silence else []
             answers, reports_cost = asked[server]
             specialist = specialist.model_copy(
-                update={"model": spec.model, "answers": answers, "reports_cost": reports_cost}
+                update={"model": llm.model, "answers": answers, "reports_cost": reports_cost}
             )
-            if needs_cost and answers and not (reports_cost or _price(spec)):
+            if needs_cost and answers and not (reports_cost or _price(llm)):
                 failures.append(
-                    f"The budget has a `cost`, but {spec.model} reports none. Give specialist {spec.name} "
+                    f"The budget has a `cost`, but {llm.model} reports none. Give specialist {spec.name} "
                     "`price: {input: 1.25, output: 10}`, in US dollars per million tokens."
                 )
         found.append(specialist)
@@ -70,19 +67,11 @@ def check_specialists(
     return found, failures
 
 
-def _constants(campaign: Campaign, spec: TunerSpec) -> tuple[str, ...]:
-    from trialforge.agents.constants.find import find_constants
-    from trialforge.agents.tuner.specialist import tuned_axes
-
-    assert campaign.state.task is not None, "the campaign is open"
-    with campaign.checkout(campaign.state.task.digests[RECIPE]) as code:
-        return tuple(
-            tuned_axes(
-                spec,
-                find_constants(code, may_edit(campaign.task, spec.editable), campaign.task.parameters),
-                [],
-            )
-        )
+def _constants(campaign: Campaign, spec: SpecialistSpec) -> tuple[str, ...]:
+    """A specialist that only moves constants may say which, with a method `constants`."""
+    constants = getattr(campaign.team[spec.name].specialist, "constants", None)
+    with campaign.checkout(present(campaign.state.task).digests[RECIPE]) as code:
+        return constants(code, may_edit(campaign.task, spec.editable), campaign.task) if constants else ()
 
 
 def _ask(campaign: Campaign, spec: LlmSpec) -> tuple[str | None, bool]:
@@ -149,9 +138,9 @@ def night(campaign: Campaign, smoke_seconds: float) -> Night:
 
 def _cost_of_a_proposal(spec: SpecialistSpec) -> tuple[float, float] | None:
     """From one short request to all of its `max_tokens` at the higher price."""
-    if isinstance(spec, TunerSpec):
+    if not spec.writes_code:
         return 0, 0
-    if not isinstance(spec, LlmSpec) or (price := _price(spec)) is None:
+    if not spec.llm or (price := _price(spec.llm)) is None:
         return None
-    most = spec.max_tokens * max(price.input, price.output) / 1e6
+    most = spec.llm.max_tokens * max(price.input, price.output) / 1e6
     return min(most, (_SHORT_REQUEST[0] * price.input + _SHORT_REQUEST[1] * price.output) / 1e6), most

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 _MOST_LISTED = 12
+_WHY_IT_SITS_OUT = {"llm": ", with no --model", "tuner": ", with nothing to tune"}
 
 
 @app.command()
@@ -114,7 +115,7 @@ def _listed(names: tuple[str, ...]) -> str:
 def _specialist_line(specialist: "SpecialistCheck") -> str:
     line = f"{specialist.name} ({specialist.kind}) may edit {_listed(specialist.editable)}"
     if not specialist.plays:
-        return f"{line}; it sits out, with {'no --model' if specialist.kind == 'llm' else 'nothing to tune'}"
+        return f"{line}; it sits out{_WHY_IT_SITS_OUT.get(specialist.kind, '')}"
     if specialist.model:
         return f"{line}; {specialist.model} {'answers' if specialist.answers else 'does not answer'}"
     return f"{line}; it tunes {_listed(specialist.constants)}" if specialist.constants else line

@@ -194,7 +194,8 @@ def _known_keys(location: Sequence[str | int]) -> list[str]:
 
     nodes: list[Mapping[str, Any]] = [schema]
     for part in location:
-        tagged = [node for node in nodes if node.get("properties", {}).get("kind", {}).get("const") == part]
+        kinds = [(node, node["properties"]["kind"]) for node in nodes if "kind" in node.get("properties", ())]
+        tagged = [node for node, kind in kinds if kind.get("const", "plugin") == part]
         inside = [
             node.get("properties", {}).get(part) or node.get("items") or node.get("additionalProperties")
             for node in nodes

@@ -2,14 +2,16 @@
 
 import os
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
 
-from pydantic import Field, ValidationError
+from pydantic import Field, ValidationError, field_validator
 
 from trialforge.config.fields import Duration, Name, Section, StoreAddress, Text
 from trialforge.errors import BadInput
+from trialforge.plugins import check_plugin_name
 
-SandboxChoice = Literal["auto", "docker", "bubblewrap", "process"]
+BuiltInSandbox = Literal["auto", "docker", "bubblewrap", "process"]
+SandboxChoice = BuiltInSandbox | str
 MOST_SLOTS = 1024
 
 
@@ -30,6 +32,11 @@ class RunOptions(Section):
     seed: int | None = Field(default=None, ge=0)
     store: StoreAddress | None = None
     ray: Text | None = None
+
+    @field_validator("sandbox")
+    @classmethod
+    def _is_known(cls, name: str) -> str:
+        return check_plugin_name("sandboxes", name, get_args(BuiltInSandbox))
 
     @classmethod
     def for_a_run(cls, *, store: str | None = None, ray: str | None = None, **given: Any) -> Self:

@@ -1,17 +1,37 @@
 """The `specialists` key of the task file."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import BeforeValidator, Field, JsonValue, field_validator, model_validator
+from pydantic import BeforeValidator, Discriminator, Field, JsonValue, Tag, field_validator, model_validator
 
 from trialforge.config.fields import Duration, Name, OneOrMore, Section, Text, VariableName, lower_case
+from trialforge.plugins import check_plugin_name
+
+BUILT_IN = {kind: f"trialforge.agents.{kind}.specialist:create" for kind in ("llm", "tuner", "command")}
 
 
 class _Specialist(Section):
+    """What the harness asks of any kind, in place of asking which kind it is."""
+
+    writes_code: ClassVar[bool] = True
+    """False if it only moves constants: it needs no review, and cannot mend or combine code."""
+    may_be_benched: ClassVar[bool] = True
+    """Whether giving up again and again shows that it has nothing left to try."""
+
     name: Name
     """Its name in the lineage."""
     editable: OneOrMore[Text] | None = None
     """The files that it may edit, inside the task's `editable`."""
+
+    @property
+    def llm(self) -> "LlmSpec | None":
+        """The model that trialforge calls on its behalf."""
+        return None
+
+    @property
+    def key_names(self) -> tuple[str, ...]:
+        """The variables whose values are kept out of the lineage."""
+        return ()
 
 
 class _Experimenting(Section):
@@ -69,6 +89,8 @@ class ModelSpec(Section):
 class LlmSpec(_Experimenting, ModelSpec, _Specialist):
     """A model that proposes."""
 
+    may_be_benched = False
+
     kind: Literal["llm"]
     focus: Text | None = None
     """The surface of the recipe that it owns."""
@@ -82,6 +104,14 @@ class LlmSpec(_Experimenting, ModelSpec, _Specialist):
     @property
     def who(self) -> str:
         return f"specialist {self.name}"
+
+    @property
+    def llm(self) -> Self:
+        return self
+
+    @property
+    def key_names(self) -> tuple[str, ...]:
+        return (self.api_key_env,)
 
 
 class Range(Section):
@@ -106,6 +136,8 @@ class Range(Section):
 
 class TunerSpec(_Specialist):
     """Optuna over the recipe's constants."""
+
+    writes_code = False
 
     kind: Literal["tuner"]
     ranges: dict[str, Range] = {}
@@ -151,18 +183,56 @@ class CommandSpec(_Experimenting, _Specialist):
             )
         return self
 
+    @property
+    def key_names(self) -> tuple[str, ...]:
+        """Of its variables, those that name a model or an address hold no key."""
+        return tuple(name for name in self.env if not name.upper().endswith(("MODEL", "URL", "BASE", "HOST")))
 
-def _kind_in_any_case(value: Any) -> Any:
+
+class PluginSpec(_Specialist):
+    """A specialist from another package."""
+
+    kind: Text = Field(json_schema_extra={"not": {"enum": [*BUILT_IN]}})
+    """The name of its entry point, or its import path."""
+    focus: Text | None = None
+    """The surface of the recipe that it owns."""
+    settings: dict[str, JsonValue] = {}
+    """Whatever its package asks for."""
+    secrets: OneOrMore[VariableName] = ()
+    """The variables that hold its keys, whose values are kept out of the lineage."""
+
+    @property
+    def key_names(self) -> tuple[str, ...]:
+        return self.secrets
+
+
+def _with_known_kind(value: Any) -> Any:
+    """The key, and a built-in kind, may be in any case."""
     if not isinstance(value, dict):
         return value
-    return dict(
-        ("kind", lower_case(item)) if lower_case(key) == "kind" else (key, item)
-        for key, item in value.items()
-    )
+    kind = next((item for key, item in value.items() if lower_case(key) == "kind"), None)
+    rest = {key: item for key, item in value.items() if lower_case(key) != "kind"}
+    if not isinstance(kind, str):
+        return rest
+    try:
+        kind = lower_case(kind) if lower_case(kind) in BUILT_IN else kind.strip()
+        return rest | {"kind": check_plugin_name("specialists", kind, BUILT_IN)}
+    except ValueError as error:
+        raise ValueError(f"give it a `kind`: {error}") from error
+
+
+def _branch(value: Any) -> str | None:
+    kind = value.get("kind") if isinstance(value, dict) else getattr(value, "kind", None)
+    return kind if kind is None or kind in BUILT_IN else "plugin"
 
 
 SpecialistSpec = Annotated[
-    LlmSpec | TunerSpec | CommandSpec, Field(discriminator="kind"), BeforeValidator(_kind_in_any_case)
+    Annotated[LlmSpec, Tag("llm")]
+    | Annotated[TunerSpec, Tag("tuner")]
+    | Annotated[CommandSpec, Tag("command")]
+    | Annotated[PluginSpec, Tag("plugin")],
+    Discriminator(_branch),
+    BeforeValidator(_with_known_kind),
 ]
 
 DEFAULT_MODEL_TEAM = tuple(
@@ -174,3 +244,4 @@ DEFAULT_MODEL_TEAM = tuple(
         ("regularization", "the loss and the regularization"),
     )
 )
+DEFAULT_TEAM: tuple[SpecialistSpec, ...] = (*DEFAULT_MODEL_TEAM, TunerSpec(name="tuner", kind="tuner"))

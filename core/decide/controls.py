@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from statistics import fmean, stdev
 
-from trialforge.config.specialists import SpecialistSpec, TunerSpec
+from trialforge.config.specialists import SpecialistSpec
 from trialforge.records import Control, Record
 from trialforge.state.summary import Summary
 
@@ -15,7 +15,7 @@ def controlled_team(team: Sequence[SpecialistSpec], control: Control) -> list[Sp
     """`generic` takes each specialist's name, focus and files away; `generalist` also leaves only the first."""
     if control not in ("generic", "generalist"):
         return list(team)
-    thinkers = [spec for spec in team if not isinstance(spec, TunerSpec)]
+    thinkers = [spec for spec in team if spec.writes_code]
     names = ["generalist"] if control == "generalist" else [f"generic-{n + 1}" for n in range(len(thinkers))]
     blank = {"focus": None, "editable": None}
     return [
@@ -23,7 +23,7 @@ def controlled_team(team: Sequence[SpecialistSpec], control: Control) -> list[Sp
             spec.model_copy(update={"name": name, **blank})
             for spec, name in zip(thinkers, names, strict=False)
         ),
-        *(spec for spec in team if isinstance(spec, TunerSpec)),
+        *(spec for spec in team if not spec.writes_code),
     ]
 
 

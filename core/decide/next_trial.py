@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 
-from trialforge.config.specialists import LlmSpec, SpecialistSpec, TunerSpec
+from trialforge.config.specialists import SpecialistSpec
 from trialforge.config.task import Task
 from trialforge.decide.next_step import head_estimate
 from trialforge.errors import BadInput
@@ -31,7 +31,7 @@ def is_benched(state: State, specialist: SpecialistSpec) -> bool:
     proposals = [state.trials[number].proposal for number in own if number >= state.first_trial_of_run]
     latest = [proposal for proposal in proposals if proposal][-STRIKES:]
     struck_out = len(latest) == STRIKES and all(proposal.gave_up for proposal in latest)
-    return struck_out and not isinstance(specialist, LlmSpec)
+    return struck_out and specialist.may_be_benched
 
 
 def next_trial(
@@ -70,7 +70,7 @@ def _whose_turn(state: State, task: Task, playing: Sequence[SpecialistSpec]) -> 
     waited = {name: len(state.trials) - last.number if last else None for name, last in lasts.items()}
     weights = dict.fromkeys(by_name, 1.0)
     if task.search.turns == "earned" and task.control != "no_lineage":
-        models = {each.name: each.model if isinstance(each, LlmSpec) else None for each in playing}
+        models = {each.name: each.llm.model if each.llm else None for each in playing}
         weights = state.standings.bandit.weights(models, priced=task.budget.is_priced)
     name = whose_turn(waited, weights)
     if min(weights.values()) == 1:
@@ -79,7 +79,7 @@ def _whose_turn(state: State, task: Task, playing: Sequence[SpecialistSpec]) -> 
 
 
 def _starting_point(state: State, task: Task, specialist: SpecialistSpec, policy: Policy) -> Choice:
-    head, last, tunes = state.head, _last_proposal(state, specialist), isinstance(specialist, TunerSpec)
+    head, last, tunes = state.head, _last_proposal(state, specialist), not specialist.writes_code
     if task.control == "no_lineage":
         return Choice(head.number, None, "On the head.")
     if task.follow_ups and last and last.parent == head.number and not tunes and _mendable(last):
@@ -99,7 +99,7 @@ def _starting_point(state: State, task: Task, specialist: SpecialistSpec, policy
 
 def would_repeat_itself(state: State, team: Sequence[SpecialistSpec], trial: TrialStarted) -> bool:
     """A tuner that has not yet submitted one idea would have the same one again. It is quick, so it can wait."""
-    tuners = {specialist.name for specialist in team if isinstance(specialist, TunerSpec)}
+    tuners = {specialist.name for specialist in team if not specialist.writes_code}
     unsubmitted = {
         state.trials[number].specialist for number in state.pending if not state.trials[number].commit
     }

@@ -2,7 +2,7 @@
 
 import shlex
 from dataclasses import dataclass, replace
-from typing import Any, cast
+from typing import Any
 
 from trialforge.config.load import TaskFile
 from trialforge.config.task import ScoreStage, Stages
@@ -14,7 +14,7 @@ from trialforge.flows.engine.context import Campaign
 from trialforge.lineage.artifacts.store import LocalStore
 from trialforge.records import Measurement
 from trialforge.sandbox.choose import open_sandbox
-from trialforge.sandbox.protocol import Runtime, SandboxName
+from trialforge.sandbox.protocol import Runtime
 
 # The driver is asked first, since that is instant. A PyTorch built for the CPU cannot use what it offers.
 _COUNT_GPUS = """
@@ -59,7 +59,7 @@ class Probes:
         probe = task.model_copy(update={"stages": Stages(run=run, score=score), **changes})
         assert campaign.state.run is not None, "the campaign is open"
         sandbox, _ = open_sandbox(
-            cast(SandboxName, campaign.state.run.sandbox),
+            campaign.state.run.sandbox,
             Runtime(
                 task.image,
                 task.python,

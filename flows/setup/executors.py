@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from trialforge.config.load import TaskFile
 from trialforge.config.run_options import MOST_SLOTS, RunOptions
-from trialforge.config.specialists import SpecialistSpec, TunerSpec
+from trialforge.config.specialists import DEFAULT_TEAM, SpecialistSpec
 from trialforge.config.task import Task
 from trialforge.decide.trial_plan import PERSON
 from trialforge.errors import BadInput
@@ -57,8 +57,8 @@ def local_slots(task: Task, folder: CampaignFolder, options: RunOptions) -> Slot
 
 def only_trusted_authors(task: Task, state: State, specs: Sequence[SpecialistSpec]) -> bool:
     """Whether the campaign's code may run unconfined where no sandbox works."""
-    listed = task.specialists or [TunerSpec(name="tuner", kind="tuner")]
-    trusted = {PERSON, *(spec.name for spec in listed if isinstance(spec, TunerSpec))}
+    listed = task.specialists or DEFAULT_TEAM
+    trusted = {PERSON, *(spec.name for spec in listed if not spec.writes_code)}
     return {*state.by_specialist, *(spec.name for spec in specs)} <= trusted
 
 

@@ -68,7 +68,10 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(load, text, encoding):
             MINIMAL + "specialists:\n- {name: a, kind: llm, focuss: x}",
             r"line 11: specialists.0.focuss: .*`focus`\?$",
         ),
-        (MINIMAL + "specialists:\n- {name: a, kind: agent}", r"line 11: .*llm, tuner or command$"),
+        (
+            MINIMAL + "specialists:\n- {name: a, kind: agent}",
+            r"line 11: .*llm, tuner, command, or an import path",
+        ),
         (MINIMAL + "    data: {dev: recipe, tset: recipe}", r"line 10: stages.score.data.tset: .*`test`\?$"),
         (
             MINIMAL + "    data: nowhere",

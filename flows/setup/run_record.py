@@ -1,0 +1,66 @@
+"""Records the start of a run, narrates it, and gives it a named end however it stops."""
+
+import logging
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from trialforge import events
+from trialforge.decide.budget import Ending
+from trialforge.errors import BadInput, TrialforgeError
+from trialforge.flows.engine.context import Campaign
+from trialforge.records import present
+from trialforge.state.messages import narrate
+
+log = logging.getLogger(__name__)
+UNCONFINED = "Candidates ran as plain processes, which can read the evaluator's files and the held-out data."
+
+
+@contextmanager
+def recording_the_run(
+    campaign: Campaign, seed: int | None, sandbox: str, *, searching: bool
+) -> Iterator[None]:
+    state = campaign.state
+    campaign.ledger.listeners.append(
+        lambda event: log.info("%s", line) if (line := narrate(event, state)) else None
+    )
+    _start(campaign, seed, sandbox)
+    fault = Ending("harness_fault", "trialforge failed unexpectedly; the run's output has the details.")
+    try:
+        yield
+    except TrialforgeError as error:
+        fault = Ending("bad_input" if isinstance(error, BadInput) else "harness_fault", str(error))
+        raise
+    finally:
+        ending = campaign.search_ended or fault
+        ended = (
+            events.RunEnded(end=ending.end, reason=ending.reason) if searching else events.RunEnded(end=None)
+        )
+        campaign.ledger.record(ended)
+
+
+def _start(campaign: Campaign, seed: int | None, sandbox: str) -> None:
+    state, slots = campaign.state, campaign.slots.count
+    caveats = [*dict.fromkeys(caveat for member in campaign.team.values() for caveat in member.caveats)]
+    for caveat in caveats:
+        log.warning("%s", caveat)
+    if sandbox == "process":
+        caveats.insert(0, UNCONFINED)
+    seed = seed if seed is not None else state.seed or secrets.randbits(48)
+    campaign.ledger.record(events.RunStarted(seed=seed, sandbox=sandbox, slots=slots, caveats=tuple(caveats)))
+    team = f"; specialists: {', '.join(campaign.team)}" if campaign.team else ""
+    log.info(
+        "Campaign %s: %d slot%s in the %s sandbox%s.",
+        state.name,
+        slots,
+        "s" * (slots != 1),
+        sandbox,
+        team,
+    )
+    if state.chain:
+        campaign.repository.set_head(present(state.head.commit))
+    for number in sorted(state.pending):
+        if state.trials[number].kind == "ablation":
+            campaign.ledger.record(
+                events.Decided(trial=number, status="discard", feedback="It was broken off.")
+            )
