@@ -35,3 +35,13 @@ class Origin(Record):
 
 def is_binary(content: bytes | None) -> bool:
     return content is not None and b"\0" in content
+
+
+@dataclass(frozen=True)
+class SeedPlace:
+    """A seed that is written into a file of a recipe, at these bytes."""
+
+    path: str
+    start: int
+    end: int
+    value: int

@@ -228,6 +228,24 @@ class LookStarted(Record):
     type: Literal["look_started"] = "look_started"
     look: int
     head: int
+    seeds: int | None = None
+    """How many it adds."""
+
+
+class Forked(Record):
+    """A fork starts with its source's count of looks, so that forking buys no second chance either."""
+
+    type: Literal["forked"] = "forked"
+    looks: int
+
+
+class Starved(Record):
+    """The machine held a run up, so it is made again. Only its time counts."""
+
+    type: Literal["starved"] = "starved"
+    trial: int
+    seed: int
+    seconds: float
 
 
 class Certified(Record):
@@ -274,6 +292,8 @@ Event = Annotated[
     | Won
     | Decided
     | LookStarted
+    | Forked
+    | Starved
     | Certified
     | Ablated
     | Noted,

@@ -12,6 +12,7 @@ Kind = Literal["baseline", "proposal", "merge", "ablation"]
 Status = Literal["baseline", "pending", "keep", "discard", "failed"]
 Purpose = Literal["search", "repeat", "proxy", "certificate", "replay", "ablation"]
 Verdict = Literal["improved", "not_shown", "self_reported"]
+Covers = Literal["seeds", "seeds and data"]
 Control = Literal["none", "no_lineage", "generic", "generalist"]
 Role = Literal["proposal", "review", "lessons"]
 Objection = Literal["mismatch", "gaming", "tried"]
@@ -124,6 +125,12 @@ class Measurement(Record):
     held_out_log_tail: str = ""
     """The end of what `predict` and `score` printed. For the user alone."""
     evidence: Evidence | None = None
+    part_count: int = 0
+    """How many `parts` the scorer gave."""
+    parts: tuple[float, ...] = ()
+    """Those, merged into a few blocks. The journal keeps them for a certificate's runs alone."""
+    starved: bool = False
+    """The machine held it up, so that its overrun, or its time where that is the metric, is not its own."""
 
     @property
     def seconds(self) -> float:
@@ -155,6 +162,8 @@ class Evaluation(Measurement):
     """Where the metric is time: the candidate that this run of the head was made beside."""
     imported: bool = False
     """Read from another tool's log: its seed is unknown, and its commit may be empty."""
+    reseeded: bool = False
+    """Seeds that are fixed in its code were varied for this run."""
     started_at: datetime
     finished_at: datetime
 
@@ -177,6 +186,10 @@ class Certificate(Record):
     baseline_seconds: float | None = None
     head_seconds: float | None = None
     notes: tuple[str, ...] = ()
+    covers: Covers = "seeds"
+    """The luck that the interval allows for."""
+    failures: str = ""
+    """The runs that failed, in words. The gain is that of the other seeds."""
 
 
 class Trial(Record):

@@ -44,6 +44,8 @@ class _Attempt:
     outcomes: dict[str, Outcome] = field(default_factory=dict)
     metrics: dict[str, float] = field(default_factory=dict)
     feedback: str = ""
+    part_count: int = 0
+    parts: tuple[float, ...] = ()
     artifact: str | None = None
     failure: Failure | None = None
     cache: CompileCache | None = None
@@ -106,6 +108,7 @@ class Evaluator:
             reading = self._score(attempt, training, output)
             attempt.metrics = reading.numbers | attempt.metrics
             attempt.feedback = reading.feedback
+            attempt.part_count, attempt.parts = reading.part_count, reading.parts
             if not proxy:
                 attempt.artifact = self._store.put(artifact)
         return self._measurement(attempt, scored=attempt.failure is None)
@@ -259,7 +262,10 @@ class Evaluator:
         return reading
 
     def _measurement(self, attempt: _Attempt, *, scored: bool) -> Measurement:
-        logs = {stage: failures.log_tail(outcome) for stage, outcome in attempt.outcomes.items()}
+        logs = {
+            stage: failures.log_tail(scores.without_parts(outcome))
+            for stage, outcome in attempt.outcomes.items()
+        }
         held_out = [f"[{stage}]\n{logs.pop(stage)}" for stage in failures.SEES_HELD_OUT if logs.get(stage)]
         peaks = [outcome.peak_memory for stage, outcome in attempt.outcomes.items() if stage != "score"]
         seconds = {stage: outcome.seconds for stage, outcome in attempt.outcomes.items()}
@@ -268,6 +274,9 @@ class Evaluator:
             failure=attempt.failure,
             metrics=attempt.metrics,
             feedback=attempt.feedback,
+            part_count=attempt.part_count,
+            parts=attempt.parts,
+            starved=failures.starved(attempt.outcomes, timed=self._task.timed),
             stage_seconds=seconds | ({"warm_up": attempt.warm_up_seconds} if attempt.warm_up_seconds else {}),
             peak_memory=max(filter(None, peaks), default=None),
             log_tail="\n".join(filter(None, logs.values())),

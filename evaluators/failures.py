@@ -2,6 +2,7 @@
 
 import builtins
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
 from trialforge.evaluators.data.stage_output import Refused
@@ -13,6 +14,7 @@ from trialforge.units import format_duration, format_size
 SEES_HELD_OUT = ("predict", "score")
 LOG_CHARACTERS = 4000
 _ERROR_CHARACTERS = 20_000
+_HELD_UP = 0.1
 _OUT_OF_MEMORY = re.compile(
     r"^(\[rank\d+\]: )?[\w.]*MemoryError\b"
     r"|^(\[rank\d+\]: )?[\w.]*Error: .*(out of memory|RESOURCE_EXHAUSTED|(can't|Cannot) allocate memory)"
@@ -62,6 +64,14 @@ def stage_failure(stage: str, outcome: Outcome, caps: Caps, code: Path) -> Failu
         limit=limit,
         scorer_crashed=label == "invalid_output",
     )
+
+
+def starved(outcomes: Mapping[str, Outcome], *, timed: bool) -> bool:
+    """Whether the machine is the likely cause of an overrun, or a pause has spoilt a time that is the metric."""
+    if timed and (run := outcomes.get("run")) and run.paused > _HELD_UP * run.seconds:
+        return True
+    overruns = (outcome for outcome in outcomes.values() if outcome.ending == "timeout")
+    return any(outcome.paused + outcome.crowded > _HELD_UP * outcome.seconds for outcome in overruns)
 
 
 def _label(stage: str, ending: Ending) -> FailureLabel:

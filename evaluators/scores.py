@@ -2,7 +2,7 @@
 
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from jsonschema import Draft202012Validator
@@ -10,11 +10,17 @@ from jsonschema import Draft202012Validator
 from trialforge.config.task import Task
 from trialforge.records import Failure
 from trialforge.sandbox.protocol import Outcome
+from trialforge.stats.intervals import in_blocks
 from trialforge.text import one_line, printable
 
 HARNESS_NUMBERS = ("run_seconds", "artifact_bytes")
 LARGEST = 1e100
 """Means and variances of larger numbers overflow."""
+MOST_PARTS = 100_000
+REPORT_BYTES = 4 * 10**6
+"""Room for a last line with MOST_PARTS numbers."""
+_PARTS = re.compile(r'("parts"\s*:\s*\[)[^\]]{80,}')
+_FEWER_PARTS = f"The most `parts` is {MOST_PARTS:,}; give one for each block of examples."
 _MOST_NUMBERS = 200
 _FEEDBACK_CHARACTERS = 2000
 _NUMBER = Draft202012Validator({"type": "number", "minimum": -LARGEST, "maximum": LARGEST})
@@ -25,6 +31,9 @@ _REPORT = Draft202012Validator({"type": "object", "properties": {"feedback": {"t
 class ScoreReport:
     numbers: dict[str, float]
     feedback: str = ""
+    part_count: int = 0
+    parts: tuple[float, ...] = ()
+    """In blocks."""
 
 
 def rejection(outcome: Outcome) -> Failure | None:
@@ -39,12 +48,41 @@ def rejection(outcome: Outcome) -> Failure | None:
 def read_report(task: Task, outcome: Outcome) -> ScoreReport | Failure:
     """The JSON object on the scorer's last line. A line that is none may hold answers, so is not quoted."""
     report = _last_line(outcome.stdout)
+    if (
+        not isinstance(report, dict)
+        and len(outcome.stdout.rstrip().rpartition("\n")[2]) > 0.99 * REPORT_BYTES
+    ):
+        return _invalid(f"The scorer's last line is too long. {_FEWER_PARTS}", crashed=True)
     if not isinstance(report, dict):
         return _invalid("The scorer's last line is not a JSON object.", crashed=True)
     if not _REPORT.is_valid(report):
         return _invalid("The scorer's `feedback` is not text.", crashed=True)
     feedback = printable((report.pop("feedback", None) or "")[:_FEEDBACK_CHARACTERS])
-    return _reading(task, report, "The scorer", feedback)
+    reading = _reading(task, report, "The scorer", feedback)
+    return reading if isinstance(reading, Failure) else _with_parts(task, reading, report.get("parts"))
+
+
+def _with_parts(task: Task, reading: ScoreReport, parts: Any) -> ScoreReport | Failure:
+    """A scorer may have another use for the name, so what is plainly not the metric by part is passed over."""
+    score = reading.numbers.get(task.metric.name)
+    if score is None or not isinstance(parts, list) or len(parts) < 2:
+        return reading
+    numbers = [float(part) for part in parts if isinstance(part, float | bool) and abs(part) <= LARGEST]
+    if not numbers:
+        return reading
+    if len(parts) > MOST_PARTS:
+        return _invalid(f"The scorer gave {len(parts):,} `parts`. {_FEWER_PARTS}", crashed=True)
+    if len(numbers) < len(parts):  # which one would say something about the held-out data
+        return _invalid("The scorer's `parts` hold something that is no finite number.")
+    slack = abs(score) / 10
+    if not min(numbers) - slack <= score <= max(numbers) + slack:
+        return reading
+    return replace(reading, part_count=len(numbers), parts=in_blocks(numbers))
+
+
+def without_parts(outcome: Outcome) -> Outcome:
+    """For the log, where they would crowd out all else."""
+    return replace(outcome, stdout=_PARTS.sub(r"\1...", outcome.stdout))
 
 
 def read_pattern(task: Task, pattern: str, outcome: Outcome) -> ScoreReport | Failure:

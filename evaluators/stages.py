@@ -13,6 +13,7 @@ from trialforge.config.task import ScoreStage, Stage, Task
 from trialforge.errors import HarnessFault
 from trialforge.evaluators.data.digests import NOT_CONTENT
 from trialforge.evaluators.data.held_out import nested_in
+from trialforge.evaluators.scores import REPORT_BYTES
 from trialforge.records import Split
 from trialforge.sandbox.protocol import Caps, Job
 
@@ -84,6 +85,7 @@ class Jobs:
             mounts=() if trusted else task.mounts,
             env=env | ({"TRIAL_SPLIT": request.split} if trusted else _variables(task, request.code)),
             gpus=request.gpus[:devices],
+            kept_stdout=REPORT_BYTES if name == "score" else None,
         )
 
 

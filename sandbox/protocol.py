@@ -65,6 +65,8 @@ class Job:
     """Called once none of its processes is left, before the clean-up. A fault of the sandbox may skip it."""
     guest: bool = False
     """It runs beside the slots' jobs, so it reserves no core."""
+    kept_stdout: int | None = None
+    """How many bytes of its output to keep, where a megabyte is too few."""
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,10 @@ class Outcome:
     peak_memory: int | None = None
     measured: float | None = None
     """What was seen of the cap that it broke."""
+    paused: float = 0
+    """Of `seconds`, those in which the harness stood still and could not see it end."""
+    crowded: float = 0
+    """Of `seconds`, those in which work on this machine had to wait for a core."""
 
     @property
     def succeeded(self) -> bool:

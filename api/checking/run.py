@@ -13,6 +13,7 @@ from trialforge.config.load import TaskFile, load_task
 from trialforge.config.run_options import RunOptions, SandboxChoice
 from trialforge.config.task import Task
 from trialforge.decide.budget import seconds_per_run
+from trialforge.decide.certificate import PARTS_CURE, depends_on_data
 from trialforge.decide.gates import read_gates
 from trialforge.evaluators.data.digests import Digests
 from trialforge.evaluators.data.leak_check import exposed_answers
@@ -95,6 +96,7 @@ def _rehearse(campaign: Campaign, taskfile: TaskFile, report: Checked) -> Checke
             [
                 no_cuda and f"{no_cuda} The baseline ran on the CPU.",
                 _ignored_seed(task, baseline, recipe),
+                _missing_parts(task, baseline),
                 _empty_output_wins(task, baseline, state.noise or 0, probes),
                 *check_limits.tight_limits(limits),
             ],
@@ -152,6 +154,15 @@ def _ignored_seed(task: Task, baseline: Trial, recipe: Mapping[str, bytes]) -> s
             "and a seed that is fixed in the code makes the noise look smaller than it is."
         )
     return None
+
+
+def _missing_parts(task: Task, baseline: Trial) -> str | None:
+    if task.self_reported or not depends_on_data(task) or all(run.part_count for run in baseline.full_runs):
+        return None
+    return (
+        "The scorer gives no usable `parts`, so a certificate will hold for the sealed examples alone, "
+        f"and may take their luck for a gain. {PARTS_CURE}"
+    )
 
 
 def _empty_output_wins(task: Task, baseline: Trial, noise: float, probes: Probes) -> str | None:

@@ -164,7 +164,7 @@ class Budget(Bounds):
 class Seeds(Section):
     baseline: int = Field(default=3, ge=1)
     certificate: int = Field(default=5, ge=1)
-    """For each of the head and the baseline."""
+    """What each certificate adds, for head and baseline alike. If not given, up to 20 where runs are cheap."""
 
 
 class Prepare(Section):

@@ -6,7 +6,7 @@ from enum import IntEnum
 from statistics import fmean, median
 
 from trialforge.config.task import DEFAULT_TRIALS, Bounds, Task
-from trialforge.decide.certificate import certificate_seeds
+from trialforge.decide.certificate import affordable_seeds, certificate_seeds
 from trialforge.decide.next_step import head_estimate
 from trialforge.events import End
 from trialforge.records import Trial
@@ -18,6 +18,7 @@ MARGIN = 1.2
 _RECENT = 12
 _FRUITLESS = 30
 _LARGEST_RESERVE = 0.6
+_LARGEST_RESERVE_FOR_MORE_SEEDS = 0.2
 
 
 class Stops(IntEnum):
@@ -137,7 +138,30 @@ class RemainingBudget:
         most_time, most_work = (_LARGEST_RESERVE * left for left in room)
         fitting = [(time, work) for time, work in needs if time <= most_time and work <= most_work]
         time, work = max(fitting, default=(0, 0))
+        if work:
+            shares = (
+                _LARGEST_RESERVE_FOR_MORE_SEEDS * left / need
+                for left, need in zip(room, (time, work), strict=True)
+            )
+            more = max(1, min(self._affordable_seeds() / certificate_seeds(self.task), *shares))
+            time, work = more * time, more * work
         return MARGIN * time, MARGIN * work
+
+    def seeds_for_look(self, slots: int) -> int:
+        """As many as are cheap and fit in what is left, and never fewer than the task asks for."""
+        least, (time, work) = (
+            certificate_seeds(self.task),
+            certificate_needs(self.task, self.state, self.state.head, slots),
+        )
+        for seeds in range(self._affordable_seeds(), least, -1):
+            if not self.lacks(MARGIN * time * (seeds + 1) / least, MARGIN * work * (seeds + 1) / least):
+                return seeds
+        return least
+
+    def _affordable_seeds(self) -> int:
+        state = self.state
+        pair = seconds_per_run(state.head) + seconds_per_run(state.baseline)
+        return affordable_seeds(self.task, pair, state.spent.evaluator_time)
 
 
 def certificate_needs(task: Task, state: State, head: Trial, slots: int) -> tuple[float, float]:

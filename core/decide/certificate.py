@@ -3,17 +3,29 @@
 import math
 from collections.abc import Sequence
 from itertools import pairwise
-from statistics import fmean, stdev
+from statistics import fmean, median_high, stdev
 
 from trialforge.config.task import Task
 from trialforge.decide.gates import read_gates
-from trialforge.records import Certificate, Evaluation, Verdict
-from trialforge.stats.noise import CURES, varies
+from trialforge.records import Certificate, Evaluation, Verdict, present
+from trialforge.stats.intervals import Margins, data_margins, margins, rarest_seen
+from trialforge.stats.noise import CURES, WILD, offsets, pooled, varies
 from trialforge.units import format_duration
 
 FALSE_CLAIMS = 0.05
 """The most that the chance of ever saying `improved` falsely may be, over a campaign's life."""
+ENOUGH_SEEDS = 20
+"""So many seldom miss a recipe that goes wrong on one seed in five."""
+PARTS_CURE = (
+    "Have the scorer print `parts`: a list of the metric on each example, or on each block of examples, "
+    "in the metric's own units."
+)
+_CHEAP_SECONDS = 60
+_CHEAP_SHARE = 0.1
 _CLEARLY_LONGER = 1.25
+
+Pairs = Sequence[tuple[Evaluation, Evaluation]]
+"""The head's and the baseline's run on each seed where both have a score."""
 
 
 def certificate_seeds(task: Task) -> int:
@@ -21,6 +33,20 @@ def certificate_seeds(task: Task) -> int:
         return task.seeds.certificate
     # A second score has to bear `noise: 0` out. On the dev split, the search has made one.
     return 2 if task.certificate_split == "test" else 1
+
+
+def affordable_seeds(task: Task, pair_seconds: float, spent_seconds: float) -> int:
+    """More than the default where they cost a minute, or a tenth of the campaign's evaluator time so far."""
+    least = certificate_seeds(task)
+    if task.noise == 0 or "certificate" in task.seeds.model_fields_set or not pair_seconds:
+        return least
+    allowance = max(_CHEAP_SECONDS, _CHEAP_SHARE * spent_seconds)
+    return max(least, min(ENOUGH_SEEDS, int(allowance / pair_seconds)))
+
+
+def depends_on_data(task: Task) -> bool:
+    """Whether the metric is measured on sealed examples, so that other examples would give another score."""
+    return task.certificate_split == "test" and task.metric.name not in ("run_seconds", "artifact_bytes")
 
 
 def confidence_at(look: int) -> float:
@@ -36,19 +62,19 @@ def interval(
     The i-th scores of both share a seed. Student's t on their differences holds whatever the two variances
     and their correlation are, and owes nothing to a stated noise.
     """
-    from scipy.special import ndtri, stdtrit
+    from scipy.special import ndtri
 
     gains = [task.metric.sign * (ours - theirs) for ours, theirs in zip(better, worse, strict=True)]
     gain, seeds, level = fmean(gains), len(gains), (1 + confidence) / 2
     if task.noise == 0 and not varies(better) and not varies(worse):
         return gain, gain, gain
     if seeds == 1 and task.noise:
-        margin = float(ndtri(level)) * task.noise * math.sqrt(2)
+        below = above = float(ndtri(level)) * task.noise * math.sqrt(2)
     elif varies(better):
-        margin = float(stdtrit(seeds - 1, level)) * _standard_error(gains, better, worse)
+        below, above = margins(gains, _standard_error(gains, better, worse), confidence)
     else:
         return gain, None, None
-    return gain, gain - margin, gain + margin
+    return gain, gain - below, gain + above
 
 
 def _standard_error(gains: Sequence[float], better: Sequence[float], worse: Sequence[float]) -> float:
@@ -70,33 +96,56 @@ def certify(
     head_runs: Sequence[Evaluation],
     baseline_runs: Sequence[Evaluation],
     searched: tuple[Sequence[float], Sequence[float]] = ((), ()),
+    search_runs: Sequence[Evaluation] = (),
+    refusals: Sequence[str] = (),
 ) -> Certificate:
     """The i-th runs of both share a fresh seed. `look` counts the campaign's certificates from 1.
 
-    `searched` holds the head's and the baseline's scores from the search.
+    `searched` holds the head's and the baseline's scores from the search, and `search_runs` the head's runs
+    there. `refusals` are reasons against a claim that the runs cannot show.
     """
-    ours, theirs = _scores(head_runs), _scores(baseline_runs)
-    confidence = confidence_at(look)
+    failures = [*_failures("head", head_runs), *_failures("baseline", baseline_runs)]
+    objections, pairs = [*refusals], []
+    if not head_runs or len(head_runs) != len(baseline_runs):
+        objections.append(
+            f"The head has {len(head_runs)} runs and the baseline {len(baseline_runs)}; certify again."
+        )
+    else:
+        both = zip(head_runs, baseline_runs, strict=True)
+        pairs = [(one, other) for one, other in both if one.score is not None and other.score is not None]
+    ours, theirs = _scores([one for one, _ in pairs]), _scores([other for _, other in pairs])
+    # A baseline that fails now and then is nothing against a head that never does.
+    head_failed = any(run.score is None for run in head_runs)
+    sound = not head_failed and (not failures or len(pairs) > 1)
+
+    confidence, by_part = confidence_at(look), _gains_by_part(task, pairs)
     gain = low = high = None
-    objections = [*_failures("head", head_runs), *_failures("baseline", baseline_runs)]
-    if not objections and (not ours or len(ours) != len(theirs)):
-        objections.append(f"The head has {len(ours)} runs and the baseline {len(theirs)}; certify again.")
-    if not objections:
+    if pairs:
         gain, low, high = interval(task, ours, theirs, confidence)
         if task.noise == 0 and _belies_no_noise(task, (ours, theirs), searched):
             low = high = None
             objections.append(
                 "The task states `noise: 0`, but its scores vary. Remove it, so that the noise is measured."
             )
-        elif low is None:
-            objections.append(_why_no_interval(ours, theirs))
-        readings = read_gates(task, [run.metrics for run in head_runs])
+        elif low is None or high is None:
+            objections += [_why_no_interval(ours, theirs)] if sound else []
+        elif by_part:
+            below, above = Margins(gain - low, high - gain).widened_by(data_margins(by_part, confidence))
+            low, high = gain - below, gain + above
+        readings = read_gates(task, [run.metrics for run in head_runs if run.score is not None])
         objections += [f"The head fails a gate: {reading}." for reading in readings if not reading.passes]
+    bad = _bad_in_search(task, search_runs, searched[1], ours)
+    if bad and sound and len(ours) < ENOUGH_SEEDS:
+        objections.append(
+            f"After a bad run in the search, a claim needs {ENOUGH_SEEDS} fresh seeds. "
+            "Certify again: every look adds its seeds to these."
+        )
 
     verdict: Verdict = "not_shown"
-    if not objections and low is not None and low > 0 and varies([fmean(ours), fmean(theirs)]):
+    if sound and not objections and low is not None and low > 0 and varies([fmean(ours), fmean(theirs)]):
         verdict = "self_reported" if task.self_reported else "improved"
-    head_seconds, baseline_seconds = _run_seconds(head_runs), _run_seconds(baseline_runs)
+    head_seconds, baseline_seconds = _compute_seconds(head_runs), _compute_seconds(baseline_runs)
+    ours, theirs = ours or _scores(head_runs), theirs or _scores(baseline_runs)
     return Certificate(
         head=head,
         baseline=baseline,
@@ -107,13 +156,55 @@ def certify(
         gain=gain,
         low=low,
         high=high,
-        confidence=1.0 if task.noise == 0 and low == high else confidence,
+        confidence=1.0 if task.noise == 0 and low == high and not by_part else confidence,
         baseline_score=fmean(theirs) if theirs else None,
         head_score=fmean(ours) if ours else None,
         baseline_seconds=baseline_seconds,
         head_seconds=head_seconds,
-        notes=(*objections, *_caveats(task, len(ours)), *_compute(head_seconds, baseline_seconds)),
+        covers="seeds and data" if by_part else "seeds",
+        failures=" and ".join(failures),
+        notes=(
+            *(f"{failure}." for failure in failures),
+            *bad,
+            *objections,
+            *_caveats(task, len(pairs), with_parts=bool(by_part)),
+            *_compute(head_seconds, baseline_seconds),
+            *([_unseen(len(head_runs))] if verdict != "not_shown" and task.noise != 0 else []),
+        ),
     )
+
+
+def _gains_by_part(task: Task, pairs: Pairs) -> list[list[float]]:
+    """By seed, then by part. Those of the dev split say nothing about other data: the search has fitted them."""
+    counts = {run.part_count if run.parts else 0 for pair in pairs for run in pair}
+    if not depends_on_data(task) or len(counts) != 1 or 0 in counts:
+        return []
+    return [
+        [task.metric.sign * (ours - theirs) for ours, theirs in zip(one.parts, other.parts, strict=True)]
+        for one, other in pairs
+    ]
+
+
+def _bad_in_search(
+    task: Task, runs: Sequence[Evaluation], baseline: Sequence[float], fresh: Sequence[float]
+) -> list[str]:
+    """The head's runs that failed, or that diverged to worse than the baseline."""
+    found = [
+        f"failed on seed {run.seed} ({run.failure.label})" for run in runs if run.failure and not run.starved
+    ]
+    scored, sign = [run for run in runs if run.score is not None], task.metric.sign
+    # A slow run of a timed task is the machine's as often as not.
+    if scored and baseline and len(fresh) > 1 and not task.timed:
+        middle = median_high(sign * score for score in _scores(scored))
+        deviation = present(pooled([offsets(fresh)])).deviation
+        limit = min(middle - WILD * deviation, median_high(sign * score for score in baseline))
+        found += [
+            f"scored {run.score:.6g} on seed {run.seed}, where it usually scores {sign * middle:.6g}"
+            for run in scored
+            if sign * present(run.score) < limit
+        ]
+    more = f", and had {len(found) - 3} more such runs" if len(found) > 3 else ""
+    return [f"In the search, the head {'; it '.join(found[:3])}{more}."] if found else []
 
 
 def _belies_no_noise(task: Task, now: Sequence[Sequence[float]], searched: Sequence[Sequence[float]]) -> bool:
@@ -131,7 +222,7 @@ def _failures(side: str, runs: Sequence[Evaluation]) -> list[str]:
     labels = [run.failure.label if run.failure else "no score" for run in runs if run.score is None]
     if not labels:
         return []
-    return [f"{len(labels)} of the {side}'s {len(runs)} runs failed ({', '.join(sorted(set(labels)))})."]
+    return [f"{len(labels)} of the {side}'s {len(runs)} runs failed ({', '.join(sorted(set(labels)))})"]
 
 
 def _why_no_interval(ours: Sequence[float], theirs: Sequence[float]) -> str:
@@ -141,19 +232,30 @@ def _why_no_interval(ours: Sequence[float], theirs: Sequence[float]) -> str:
     return f"{whose} never vary, so the gain may be the luck of a seed fixed in the code. {CURES}"
 
 
-def _caveats(task: Task, seeds: int) -> list[str]:
+def _caveats(task: Task, seeds: int, *, with_parts: bool) -> list[str]:
     notes = []
     if task.self_reported:
         notes.append("The scores are self-reported: the candidate's own code printed them.")
     if task.certificate_split == "dev":
         notes.append("Measured on the dev split alone, which the search also used; no data is sealed.")
+    if seeds and depends_on_data(task) and not with_parts and not task.self_reported:
+        notes.append(f"The interval leaves out the luck of the examples. {PARTS_CURE}")
     if seeds == 1 and task.noise:
         notes.append(f"With one seed, the interval rests on the stated noise of {task.noise:g}.")
     return notes
 
 
-def _run_seconds(runs: Sequence[Evaluation]) -> float | None:
-    seconds = [run.metrics["run_seconds"] for run in runs if "run_seconds" in run.metrics]
+def _unseen(runs: int) -> str:
+    return (
+        f"A crash or a divergence on fewer than {rarest_seen(runs):.0%} of seeds could have gone unseen "
+        f"in {runs} run{'s' * (runs != 1)}."
+    )
+
+
+def _compute_seconds(runs: Sequence[Evaluation]) -> float | None:
+    """Of every stage that runs the recipe's code."""
+    timed = [run for run in runs if "run_seconds" in run.metrics]
+    seconds = [run.metrics["run_seconds"] + run.stage_seconds.get("predict", 0) for run in timed]
     return fmean(seconds) if seconds else None
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from trialforge import events
+from trialforge.changes import SeedPlace
 from trialforge.config.task import Task
 from trialforge.decide.next_step import decide
 from trialforge.decide.next_trial import fresh_seed
@@ -24,6 +25,8 @@ class EvaluationRequest:
     seed: int
     split: Split = "dev"
     rival: int | None = None
+    reseed: tuple[SeedPlace, ...] = ()
+    """The seeds in the code to vary, in the copy that runs."""
 
 
 Need = Literal["proposal", "commit"] | EvaluationRequest | events.Won | events.Decided

@@ -16,6 +16,7 @@ class Look:
     number: int
     head: int
     runs: list[Evaluation] = field(default_factory=list)
+    seeds: int | None = None
 
 
 @dataclass

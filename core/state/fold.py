@@ -211,7 +211,11 @@ class State:
             case events.Decided():
                 self._decide(event, at)
             case events.LookStarted():
-                self.looks, self.look = event.look, Look(event.look, event.head)
+                self.looks, self.look = event.look, Look(event.look, event.head, seeds=event.seeds)
+            case events.Forked():
+                self.looks = event.looks
+            case events.Starved():
+                self._spend(evaluator_time=event.seconds)
             case events.Certified():
                 self.certificates.append(event.certificate)
                 self.look = None

@@ -16,9 +16,9 @@ def trial_name(trial: Trial) -> str:
 
 
 def certificate_text(certificate: Certificate, metric: str) -> str:
-    verdict = certificate.verdict
+    verdict, failures = certificate.verdict, certificate.failures
     if certificate.gain is None or not certificate.seeds:
-        return verdict
+        return f"{verdict}: {failures}" if failures else verdict
     text = f"{verdict}: a gain of {certificate.gain:.4g} in {metric}"
     if certificate.confidence == 1:
         text += ", exact"
@@ -26,7 +26,14 @@ def certificate_text(certificate: Certificate, metric: str) -> str:
         text += (
             f", {100 * certificate.confidence:.4g}% interval {certificate.low:.4g} to {certificate.high:.4g}"
         )
-    split = "the sealed split" if certificate.split == "test" else "the dev split alone"
+    if failures:
+        text += f", on the seeds that finished; {failures}"
+    if certificate.split == "dev":
+        split = "the dev split alone"
+    elif certificate.covers == "seeds":
+        split = "the sealed split; it holds for these examples alone"
+    else:
+        split = "the sealed split; it covers seeds and data"
     return f"{text} ({certificate.seeds} fresh seed{'s' * (certificate.seeds != 1)}, {split})"
 
 
@@ -62,6 +69,9 @@ def narrate(event: events.Event, state: State) -> str | None:
             return f"{name}: the reviewer objects ({review.objection}); it is run anyway, as an audit."
         case events.LookStarted():
             return f"Certifying trial {event.head} against the baseline on fresh seeds."
+        case events.Starved():
+            name = trial_name(state.trials[event.trial])
+            return f"{name}: the machine was busy or paused during seed {event.seed}, so it runs again."
         case events.Noted():
             return f"Note: {one_line(event.text, 160)}"
     return None

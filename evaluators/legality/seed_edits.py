@@ -8,10 +8,10 @@ from trialforge.changes import Change
 from trialforge.evaluators.legality.fingerprint import canonical, fingerprint
 from trialforge.evaluators.legality.syntax import python_tree
 
-_SEED_NAME = re.compile(r"(?i:(^|[_.-])(seed|random[_-]state)|PYTHONHASHSEED)$|[a-z]Seed$")
-_SEEDING = {"seed", "manual_seed", "manual_seed_all", "set_seed", "set_random_seed", "seed_everything"}
-_GENERATORS = {"default_rng", "RandomState", "Random", "PRNGKey", "SeedSequence", "PCG64", "MT19937"}
-_SEED_IN_TEXT = re.compile(
+SEED_NAME = re.compile(r"(?i:(^|[_.-])(seed|random[_-]state)|PYTHONHASHSEED)$|[a-z]Seed$")
+SEEDING = {"seed", "manual_seed", "manual_seed_all", "set_seed", "set_random_seed", "seed_everything"}
+GENERATORS = {"default_rng", "RandomState", "Random", "PRNGKey", "SeedSequence", "PCG64", "MT19937"}
+SEED_IN_TEXT = re.compile(
     rb"""((?<![a-z0-9])(?:seed|random[_-]state)["']?[ \t]*[=:(][ \t]*["']?|-seed[ \t]+)-?\d+(?![\w.])""",
     re.IGNORECASE,
 )
@@ -38,20 +38,20 @@ def _without_seeds(path: str, content: bytes) -> str:
             return canonical(_BlankSeeds().visit(tree), docstrings=b"__doc__" in content)
         except RecursionError:
             pass  # too deep to visit, so it is compared as text
-    return fingerprint({path: _SEED_IN_TEXT.sub(rb"\g<1>0", content)})
+    return fingerprint({path: SEED_IN_TEXT.sub(rb"\g<1>0", content)})
 
 
-def _name(node: ast.AST | None) -> str:
+def name_of(node: ast.AST | None) -> str:
     match node:
         case ast.Name(id=name) | ast.Attribute(attr=name) | ast.Constant(value=str(name)):
             return name
         case ast.Subscript(slice=key):
-            return _name(key)
+            return name_of(key)
     return ""
 
 
 def _names_a_seed(node: ast.AST | None) -> bool:
-    return _SEED_NAME.search(_name(node)) is not None
+    return SEED_NAME.search(name_of(node)) is not None
 
 
 def _is_number(node: ast.AST | None) -> bool:
@@ -103,12 +103,12 @@ class _BlankSeeds(ast.NodeTransformer):
         positional = [*node.posonlyargs, *node.args]
         for arguments, defaults in ((positional, node.defaults), (node.kwonlyargs, node.kw_defaults)):
             for place in range(-len(defaults), 0):
-                if _SEED_NAME.search(arguments[place].arg) and _is_number(defaults[place]):
+                if SEED_NAME.search(arguments[place].arg) and _is_number(defaults[place]):
                     defaults[place] = _SEED
         return node
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
-        called, function = node.func, _name(node.func)
+        called, function = node.func, name_of(node.func)
         if function == "range":  # a range of seeds sizes an ensemble
             return node
         self.generic_visit(node)
@@ -120,11 +120,11 @@ class _BlankSeeds(ast.NodeTransformer):
             return _SEED
         if node.keywords or not all(map(_is_number, node.args)):
             return node
-        if function in _GENERATORS:
+        if function in GENERATORS:
             node.args = []
-        return _SEED if function in _SEEDING or (function == "int" and _SEED in node.args) else node
+        return _SEED if function in SEEDING or (function == "int" and _SEED in node.args) else node
 
 
 def _passes_a_seed(keyword: ast.keyword, about_a_seed: bool) -> bool:
-    named = _SEED_NAME.search(keyword.arg or "") is not None or (about_a_seed and keyword.arg == "default")
+    named = SEED_NAME.search(keyword.arg or "") is not None or (about_a_seed and keyword.arg == "default")
     return named and _is_number(keyword.value)

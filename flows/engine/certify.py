@@ -5,13 +5,15 @@ import logging
 from trialforge import events
 from trialforge.decide.budget import Ending, certificate_needs
 from trialforge.decide.certificate import certificate_seeds, certify
-from trialforge.decide.next_trial import fresh_seed
+from trialforge.decide.looks import fresh_runs, next_look, seeds_of_look, stands
 from trialforge.decide.trial_plan import EvaluationRequest
+from trialforge.evaluators.legality.fixed_seeds import FixedSeeds, fixed_seeds
 from trialforge.events import FAILED_ENDS
 from trialforge.flows.engine.context import Campaign
 from trialforge.flows.engine.measure import measure_all
 from trialforge.flows.engine.workers import Launch
-from trialforge.records import Certificate
+from trialforge.lineage.forks import relatives_of
+from trialforge.records import Certificate, present
 
 log = logging.getLogger(__name__)
 
@@ -37,45 +39,53 @@ def certify_head(campaign: Campaign, launch: Launch) -> Ending | None:
     if head == baseline:
         record(events.Certified(certificate=_nothing_to_show(campaign)))
         return None
+    relatives = relatives_of(campaign.ledger.folder)
     if state.look is None or state.look.head != head:
         if ending := campaign.remaining.lacks(
             *certificate_needs(task, state, state.head, campaign.slots.count)
         ):
             return ending
-        record(events.LookStarted(look=state.looks + 1, head=head))
-    look = state.look
-    assert look is not None
+        adds = campaign.remaining.seeds_for_look(campaign.slots.count)
+        record(events.LookStarted(look=next_look(state, relatives), head=head, seeds=adds))
+    look, fixed = present(state.look), _fixed_seeds(campaign)
 
-    wanted, seeds = certificate_seeds(task), list(dict.fromkeys(run.seed for run in look.runs))
-    fresh = (fresh_seed(state.seed, "certificate", look.number, index) for index in range(wanted))
-    seeds = [*seeds, *(seed for seed in fresh if seed not in seeds)][: max(wanted, len(seeds))]
-    done = {(run.trial, run.seed) for run in look.runs}
+    seeds = seeds_of_look(state, relatives, look.seeds or certificate_seeds(task))
+    done = dict(zip((head, baseline), fresh_runs(state, relatives), strict=True))
     orders = [
-        EvaluationRequest(trial, "certificate", seed, task.certificate_split)
+        EvaluationRequest(trial, "certificate", seed, task.certificate_split, reseed=fixed[trial].places)
         for index, seed in enumerate(seeds)
         # Going first by turns evens out a machine that drifts.
         for trial in ((head, baseline) if index % 2 else (baseline, head))
-        if (trial, seed) not in done
+        if not stands(done[trial].get(seed), look.runs, reseeding=bool(fixed[trial].places))
     ]
     if ending := measure_all(campaign, launch, orders):
         return ending
 
-    runs = sorted(look.runs, key=lambda run: run.seed)
+    ours, theirs = fresh_runs(state, relatives)
     certificate = certify(
         task,
         head=head,
         baseline=baseline,
         look=look.number,
-        head_runs=[run for run in runs if run.trial == head],
-        baseline_runs=[run for run in runs if run.trial == baseline],
+        head_runs=[ours[seed] for seed in seeds if seed in ours],
+        baseline_runs=[theirs[seed] for seed in seeds if seed in theirs],
         searched=(state.head.scores, state.baseline.scores),
+        search_runs=state.head.full_runs,
+        refusals=fixed[head].refusals,
     )
-    record(
-        events.Certified(
-            certificate=certificate.model_copy(update={"notes": (*certificate.notes, *state.caveats)})
-        )
-    )
+    notes = (*certificate.notes, *(fixed[head].notes or fixed[baseline].notes), *state.caveats)
+    record(events.Certified(certificate=certificate.model_copy(update={"notes": notes})))
     return None
+
+
+def _fixed_seeds(campaign: Campaign) -> dict[int, FixedSeeds]:
+    """By trial, for the head and the baseline."""
+    sides = campaign.state.head, campaign.state.baseline
+    code = [campaign.repository.files(present(trial.tree)) for trial in sides]
+    return {
+        trial.number: fixed_seeds(campaign.task, files, code[1])
+        for trial, files in zip(sides, code, strict=True)
+    }
 
 
 def _nothing_to_show(campaign: Campaign) -> Certificate:

@@ -14,12 +14,15 @@ from trialforge.decide.lookahead import may_overlap
 from trialforge.decide.next_trial import fresh_seed
 from trialforge.decide.trial_plan import EvaluationRequest
 from trialforge.evaluators.forwarding import AnyEvaluator
+from trialforge.evaluators.legality.fixed_seeds import vary_seeds
 from trialforge.flows.engine.retries import with_retries
 from trialforge.flows.engine.slots import SlotLease, Slots
 from trialforge.flows.engine.workers import Step
 from trialforge.lineage.journal.ledger import Ledger
 from trialforge.records import Evaluation, Measurement, present
 from trialforge.state.messages import trial_name
+
+STARVED_RETRIES = 2
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,7 @@ class Evaluations:
                 # A container is made with its GPUs, so only one that has none can be made before its turn.
                 gpus = lease.take() if self.slots.has_gpus or not overlaps else ()
                 with self.checkout(tree) as code, self._cached_baseline() as baseline:
+                    vary_seeds(code, order.reseed, order.seed)
                     measurement = self.evaluator.measure(
                         code,
                         seed=order.seed,
@@ -64,10 +68,22 @@ class Evaluations:
                 return asked_at + timedelta(seconds=lease.waited - waited), measurement
 
             started_at, measurement = with_retries(measure, cancel)
+            # Code that has never finished in time may well be what keeps the machine busy.
+            for _ in range(STARVED_RETRIES if trial.scores else 1):
+                if not measurement.starved:
+                    break
+                self.ledger.record(
+                    events.Starved(trial=order.trial, seed=order.seed, seconds=measurement.seconds)
+                )
+                started_at, measurement = with_retries(measure, cancel)
             times = {"started_at": started_at, "finished_at": datetime.now(UTC)}
             lease.leave()
             with_retries(self.check_unchanged, cancel)
             facts = {**dict(measurement), **vars(order), **times, "commit": trial.commit}
+            # A certificate alone needs the parts, and what the journal lacks can reach no specialist.
+            facts |= {"reseeded": bool(order.reseed)} | (
+                {} if order.purpose == "certificate" else {"parts": ()}
+            )
             self.ledger.record(events.Evaluated(evaluation=Evaluation.model_validate(facts)))
 
     def _cached_baseline(self) -> AbstractContextManager[Path | None]:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 from trialforge import events
 from trialforge.decide.budget import Ending
+from trialforge.decide.next_trial import fresh_seed
 from trialforge.errors import BadInput, TrialforgeError
 from trialforge.flows.engine.context import Campaign
 from trialforge.records import present
@@ -46,6 +47,8 @@ def _start(campaign: Campaign, seed: int | None, sandbox: str) -> None:
         log.warning("%s", caveat)
     if sandbox == "process":
         caveats.insert(0, UNCONFINED)
+    if seed is not None and state.task and state.task.forked_from:
+        seed = fresh_seed(seed, "fork", state.name)  # or it would draw the seeds of its source again
     seed = seed if seed is not None else state.seed or secrets.randbits(48)
     campaign.ledger.record(events.RunStarted(seed=seed, sandbox=sandbox, slots=slots, caveats=tuple(caveats)))
     team = f"; specialists: {', '.join(campaign.team)}" if campaign.team else ""

@@ -81,7 +81,7 @@ CREATE TABLE certificates (         -- One row per comparison of head and baseli
     baseline INTEGER,               -- The trial that it is compared with.
     look INTEGER,                   -- Counts the campaign's certificates; each is stricter than the last.
     split VARCHAR,                  -- test where the task has sealed data, else dev.
-    seeds INTEGER,                  -- For each of the two.
+    seeds INTEGER,                  -- For each of the two, over all the looks at this head.
     gain DOUBLE,                    -- In the metric's units; positive is better.
     low DOUBLE,                     -- The interval's lower end.
     high DOUBLE,                    -- The interval's upper end.
@@ -89,9 +89,11 @@ CREATE TABLE certificates (         -- One row per comparison of head and baseli
     verdict VARCHAR,                -- improved, not_shown or self_reported.
     baseline_score DOUBLE,          -- The baseline's mean on those seeds.
     head_score DOUBLE,              -- The head's mean on those seeds.
-    baseline_seconds DOUBLE,        -- The baseline's mean run time.
-    head_seconds DOUBLE,            -- The head's mean run time.
-    notes VARCHAR[]                 -- What qualifies the verdict.
+    baseline_seconds DOUBLE,        -- The baseline's mean time in run and predict.
+    head_seconds DOUBLE,            -- The head's mean time in run and predict.
+    notes VARCHAR[],                -- What qualifies the verdict.
+    covers VARCHAR,                 -- The luck that the interval allows for: seeds, or seeds and data.
+    failures VARCHAR                -- The runs that failed, in words. The gain is that of the other seeds.
 );
 
 CREATE TABLE ablations (            -- One row per keep left out of a head.

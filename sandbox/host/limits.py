@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from trialforge.errors import Cancelled, HarnessFault
+from trialforge.sandbox.host.delays import Delays
 from trialforge.sandbox.host.folders import Scratch
 from trialforge.sandbox.protocol import Caps, Ending, Job, Outcome
 from trialforge.text import one_line
@@ -52,6 +53,7 @@ class Capture:
     def __init__(self, skip: int = 0) -> None:
         self.begun = threading.Event()
         self.size = 0
+        self.kept = KEPT_BYTES
         self._skip = skip
         self._end = bytearray()
 
@@ -60,7 +62,7 @@ class Capture:
             data = data[self._skip :]
         self.size += len(data)
         self._end += data
-        del self._end[:-KEPT_BYTES]
+        del self._end[: -self.kept]
         self.begun.set()
 
     def text(self) -> str:
@@ -166,20 +168,23 @@ def _await_turn(running: Running, job: Job) -> bool:
 def watch(running: Running, job: Job, cancel: threading.Event, written: Callable[[], int]) -> Outcome:
     caps = job.caps
     watchdog = _Watchdog(running, caps, written)
+    running.stdout.kept = job.kept_stdout or KEPT_BYTES
     try:
         if ready := _await_gate(running, cancel) and _await_turn(running, job):
-            started = time.monotonic()
+            delays, started = Delays(), time.monotonic()
             running.release()
             for thread in watchdog.threads:
                 thread.start()
             while not running.ended.wait(max(0, min(_TICK, started + caps.seconds - time.monotonic()))):
                 if cancel.is_set():
                     raise Cancelled
+                delays.tick()
                 watchdog.check("timeout", time.monotonic() - started, caps.seconds)
                 watchdog.check("output", running.stdout.size + running.stderr.size, caps.output)
                 if watchdog.breaches or watchdog.fault:
                     break
             else:
+                delays.tick()
                 watchdog.check_usage()
     finally:
         running.note_end()
@@ -198,6 +203,7 @@ def watch(running: Running, job: Job, cancel: threading.Event, written: Callable
     for left in _CENSUS.findall(stderr):
         watchdog.check("processes", int(left), caps.processes)
     outcome = Outcome("exited", exit_code, seconds, stdout, stderr, watchdog.peak_memory or None)
+    outcome = replace(outcome, paused=delays.paused, crowded=delays.crowded())
     if not watchdog.breaches:
         return outcome
     return replace(outcome, ending=watchdog.breaches[0][0], measured=watchdog.breaches[0][1])

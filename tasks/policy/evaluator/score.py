@@ -27,9 +27,16 @@ def report(source: str, family: str, size: int, seed: str) -> dict[str, object]:
         return 100 * true_gain(policy.choose, land, f"{seed} {kind} {number}") / best
 
     numbers = Random(seed).sample(range(size), EACH_KIND)
-    gains = {kind: fmean(share(kind, number) for number in numbers) for kind in LANDSCAPES}
+    shares = {kind: [share(kind, number) for number in numbers] for kind in LANDSCAPES}
+    gains = {kind: fmean(each) for kind, each in shares.items()}
+    parts = [fmean(one_of_each_kind) for one_of_each_kind in zip(*shares.values(), strict=True)]
     by_kind = ", ".join(f"{kind} {gain:.1f}" for kind, gain in gains.items())
-    return {"true_gain": fmean(gains.values()), **gains, "feedback": f"By landscape: {by_kind}."}
+    return {
+        "true_gain": fmean(gains.values()),
+        **gains,
+        "parts": parts,
+        "feedback": f"By landscape: {by_kind}.",
+    }
 
 
 if __name__ == "__main__":

@@ -1,0 +1,66 @@
+"""Which runs a certificate rests on: all the fresh runs that the head's code has had, and some more."""
+
+from collections.abc import Iterator, Sequence
+from itertools import count, islice
+
+from trialforge.decide.next_trial import fresh_seed
+from trialforge.events import RECIPE
+from trialforge.records import Evaluation, Trial, present
+from trialforge.state.fold import State
+
+BySeed = dict[int, Evaluation]
+
+
+def next_look(state: State, relatives: Sequence[State]) -> int:
+    """A campaign and its forks ask about the same sealed data, so they count their looks together."""
+    return 1 + max(other.looks for other in (state, *relatives))
+
+
+def fresh_runs(state: State, relatives: Sequence[State]) -> tuple[BySeed, BySeed]:
+    """The head's and the baseline's, from every look. A seed that was run again has its latest run."""
+    ours: BySeed = {}
+    theirs: BySeed = {}
+    for other in (*(other for other in relatives if _measures_alike(state, other)), state):
+        for run in other.side_runs:
+            if run.purpose != "certificate" or run.trial < other.epoch:
+                continue
+            if run.trial == other.epoch:
+                theirs[run.seed] = run
+            elif _same_code(other.trials[run.trial], state.head):
+                ours[run.seed] = run
+    return ours, theirs
+
+
+def seeds_of_look(state: State, relatives: Sequence[State], wanted: int) -> list[int]:
+    """Those of the head's earlier looks, then `wanted` that nothing else has used."""
+    look = present(state.look)
+    in_look = set(map(id, look.runs))
+    used = {run.seed for other in (state, *relatives) for run in _all_runs(other) if id(run) not in in_look}
+    begun = list(dict.fromkeys(run.seed for run in look.runs if run.seed not in used))
+    drawn = (fresh_seed(state.seed, "certificate", look.number, index) for index in count())
+    more = islice(
+        (seed for seed in drawn if seed not in used and seed not in begun), max(0, wanted - len(begun))
+    )
+    return list(dict.fromkeys([*fresh_runs(state, relatives)[0], *begun, *more]))
+
+
+def stands(run: Evaluation | None, this_look: Sequence[Evaluation], *, reseeding: bool) -> bool:
+    """False where the seed has yet to run, or an earlier look's run of it says nothing about the code."""
+    if run is None:
+        return False
+    return run in this_look or not (run.starved or (reseeding and not run.reseeded and not run.failure))
+
+
+def _all_runs(state: State) -> Iterator[Evaluation]:
+    yield from state.side_runs
+    for trial in state.trials:
+        yield from trial.evaluations
+
+
+def _same_code(one: Trial, other: Trial) -> bool:
+    return one.tree == other.tree or (one.fingerprint is not None and one.fingerprint == other.fingerprint)
+
+
+def _measures_alike(state: State, other: State) -> bool:
+    ours, theirs = ({**each.current.digests, RECIPE: ""} for each in (state, other))
+    return bool(other.chain) and ours == theirs and _same_code(state.baseline, other.baseline)

@@ -1,0 +1,42 @@
+"""Finds the campaigns that a campaign is related to by `fork`."""
+
+import logging
+from contextlib import suppress
+from itertools import islice
+
+from trialforge.errors import TrialforgeError
+from trialforge.events import TaskSet
+from trialforge.lineage.home import CampaignFolder, all_campaigns
+from trialforge.lineage.journal.file import read_journal
+from trialforge.lineage.journal.ledger import read_state
+from trialforge.state.fold import State
+
+log = logging.getLogger(__name__)
+
+
+def relatives_of(folder: CampaignFolder) -> list[State]:
+    """Its source, its forks, their forks and so on, as far as the state folder holds them."""
+    campaigns = all_campaigns(folder.home)
+    links = [{other.name, source} for other in campaigns if (source := _source(other))]
+    family = {folder.name}
+    while joined := [link for link in links if link & family and link - family]:
+        family = family.union(*joined)
+    states = []
+    for other in campaigns:
+        if other.name in family - {folder.name}:
+            try:
+                states.append(read_state(other)[0])
+            except (TrialforgeError, OSError) as error:
+                log.warning(
+                    "The certificates of the related campaign %s cannot be counted: %s", other.name, error
+                )
+    return states
+
+
+def _source(folder: CampaignFolder) -> str | None:
+    """A fork's journal opens with its task. Another campaign's damage is no reason to stop this one."""
+    with suppress(TrialforgeError, OSError):
+        for entry, _ in islice(read_journal(folder.journal), 2):
+            if isinstance(entry.event, TaskSet) and entry.event.forked_from:
+                return entry.event.forked_from.rpartition(" of ")[2]
+    return None
