@@ -6,6 +6,7 @@ from pathlib import Path
 from trialforge.changes import Origin
 from trialforge.config.parameters import PARAMETERS_FILE, command_with, read_values
 from trialforge.errors import BadInput
+from trialforge.files import expand_home
 from trialforge.lineage.database.dump import dump_tables, fine_tuning_records
 from trialforge.lineage.export.commits import export_steps
 from trialforge.lineage.export.repository import export_branch, export_patch, export_repository
@@ -52,7 +53,7 @@ def export(
     steps = export_steps(state)
     with closing(Repository(folder.repository)) as repository:
         if output is not None:
-            export_repository(repository, steps, Path(output).expanduser())
+            export_repository(repository, steps, expand_home(output))
             where = f"the repository {output}"
         elif branch is not None:
             origin = _origin(state)
@@ -106,7 +107,7 @@ def dump(
 
 
 def write_file(file: str | Path, content: bytes) -> None:
-    path = Path(file).expanduser()
+    path = expand_home(file)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content)

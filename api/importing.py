@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import get_args
 
 from trialforge.errors import BadInput
+from trialforge.files import expand_home
 from trialforge.lineage.home import CampaignFolder, find_home
 from trialforge.lineage.importer.run import Imported, import_into
 from trialforge.records import Direction
@@ -20,4 +21,4 @@ def import_log(
     """Make a campaign of a results.tsv, or add the rows that it has gained since. Its scores are self-reported."""
     if direction is not None and direction not in get_args(Direction):
         raise BadInput(f"{direction!r} is no direction; give minimize or maximize")
-    return import_into(CampaignFolder(find_home(home), campaign), Path(file).expanduser(), metric, direction)
+    return import_into(CampaignFolder(find_home(home), campaign), expand_home(file), metric, direction)

@@ -17,6 +17,18 @@ class HarnessFault(TrialforgeError):
     """Our fault or the machine's. It is retried, and never blamed on a candidate."""
 
 
+class DiskFull(HarnessFault):
+    """The disk filled up under a run. Whose fault that is depends on how much the run had written."""
+
+    def __init__(self, message: str, written: int = 0, stage_seconds: dict[str, float] | None = None) -> None:
+        super().__init__(message)
+        self.written, self.stage_seconds = written, stage_seconds or {}
+
+
+class MachineUnusable(TrialforgeError):
+    """Another attempt would only waste more compute. The run ends, and its trials wait for the next."""
+
+
 class ModelUnavailable(TrialforgeError):
     """A model's server stayed away for longer than a specialist waits."""
 

@@ -204,6 +204,22 @@ class Evaluated(Record):
     evaluation: Evaluation
 
 
+class Voided(Record):
+    """A fault of the machine spoiled a run. Its seconds are spent, and its result is none."""
+
+    type: Literal["voided"] = "voided"
+    trial: int
+    seconds: float
+    reason: str
+
+
+class ClockJumped(Record):
+    """Since the last line the wall clock moved this much more than time passed, as when a laptop sleeps."""
+
+    type: Literal["clock_jumped"] = "clock_jumped"
+    seconds: float
+
+
 class Won(Record):
     """A trial beat its base and joins the merge queue."""
 
@@ -289,6 +305,8 @@ Event = Annotated[
     | Probed
     | SpecialistNoted
     | Evaluated
+    | Voided
+    | ClockJumped
     | Won
     | Decided
     | LookStarted

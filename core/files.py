@@ -10,6 +10,11 @@ from trialforge.errors import BadInput
 from trialforge.units import format_size
 
 
+def expand_home(path: str | Path) -> Path:
+    """As in a shell, `~name` stays as it is where there is no such user. `Path.expanduser` would raise."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def read_text(path: Path, largest: int) -> str:
     """UTF-8, or UTF-16 with a byte-order mark, which is what Windows programs call Unicode."""
     try:

@@ -1,5 +1,7 @@
 """Measures a candidate: run, predict and score, each in a fresh sandbox."""
 
+import errno
+import os
 import shutil
 import tempfile
 import threading
@@ -9,7 +11,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from trialforge.config.task import Task
-from trialforge.errors import Cancelled, HarnessFault
+from trialforge.errors import Cancelled, DiskFull, HarnessFault
 from trialforge.evaluators import failures, scores
 from trialforge.evaluators.compile_cache import CompileCache, empty_cache
 from trialforge.evaluators.data.digests import Digests, evaluator_digest, value_digest
@@ -24,6 +26,7 @@ from trialforge.sandbox.protocol import Job, Outcome, Sandbox
 
 FULL_DISK_BYTES = 16 * 10**6
 """With less than this free, a stage that died is taken to have died of it."""
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 
 
 class _Failed(Exception):
@@ -174,6 +177,11 @@ class Evaluator:
                 yield attempt
             except _Failed as failed:
                 attempt.failure = failed.failure
+            except OSError as error:
+                # `copytree` passes an error on as text alone.
+                if attempt.outcomes and any(os.strerror(code) in str(error) for code in _NO_ROOM):
+                    raise self._disk_full(attempt, "while its output was stored") from error
+                raise
             finally:
                 remove_tree(attempt.folder)
         except OSError as error:
@@ -210,11 +218,16 @@ class Evaluator:
             raise Cancelled
         if stage == "proxy" and self._task.stages.proxy is None:
             raise HarnessFault("The task has no proxy stage to run.")
+        if not attempt.outcomes and shutil.disk_usage(attempt.folder).free < FULL_DISK_BYTES:
+            raise HarnessFault(f"The disk of {self._scratch} has filled up; free some space.")
         job = self._jobs.lay_out(stage, attempt.request, attempt.folder / stage, handed)
         job = attempt.jobs[stage] = self._taking_turns(attempt, stage, job)
         if attempt.cache and stage != "score":
             job = attempt.cache.lend(stage, job)
-        outcome = attempt.outcomes[stage] = self._sandbox.run(job, attempt.cancel)
+        try:
+            outcome = attempt.outcomes[stage] = self._sandbox.run(job, attempt.cancel)
+        except DiskFull as full:
+            raise self._disk_full(attempt, f"during `{stage}`", stage, full) from full
         if attempt.cache and attempt.warming:
             attempt.cache.take_back(stage, job)
         if stage == "score" and (rejection := scores.rejection(outcome)):
@@ -222,8 +235,19 @@ class Evaluator:
         if outcome.succeeded:
             return outcome
         if outcome.ending == "exited" and shutil.disk_usage(attempt.folder).free < FULL_DISK_BYTES:
-            raise HarnessFault(f"The disk of {self._scratch} filled up during `{stage}`; free some space.")
+            raise self._disk_full(attempt, f"during `{stage}`")
         raise _Failed(failures.stage_failure(stage, outcome, job.caps, attempt.request.code))
+
+    def _disk_full(
+        self, attempt: _Attempt, when: str, stage: str = "", seen: DiskFull | None = None
+    ) -> DiskFull:
+        """`seen` is what the sandbox knows of a `stage` that has no outcome."""
+        seconds = {name: outcome.seconds for name, outcome in attempt.outcomes.items()}
+        if seen:
+            seconds[stage] = sum(seen.stage_seconds.values())
+        outputs = (code_size(job.output) for job in attempt.jobs.values() if job.output.is_dir())
+        written = max(seen.written if seen else 0, int(attempt.metrics.get("artifact_bytes", 0)), *outputs)
+        return DiskFull(f"The disk of {self._scratch} filled up {when}; free some space.", written, seconds)
 
     def _taking_turns(self, attempt: _Attempt, stage: str, job: Job) -> Job:
         if attempt.trained and stage == "score":

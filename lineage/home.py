@@ -8,19 +8,28 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from trialforge.errors import BadInput
+from trialforge.files import expand_home
 from trialforge.s3_address import plain_address
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 
 
 def find_home(given: str | Path | None = None) -> Path:
-    if chosen := given or os.environ.get("TRIALFORGE_HOME"):
-        home = Path(chosen).expanduser().resolve()
-        if home.exists() and not home.is_dir():
-            raise BadInput(f"The state folder {home} is a file; set TRIALFORGE_HOME to a folder")
-        return home
     usual = "Library/Application Support" if sys.platform == "darwin" else ".local/share"
-    return (Path(os.environ.get("XDG_DATA_HOME") or Path.home() / usual) / "trialforge").resolve()
+    chosen = given or os.environ.get("TRIALFORGE_HOME")
+    home = expand_home(
+        chosen or Path(os.environ.get("XDG_DATA_HOME") or Path.home() / usual, "trialforge")
+    ).resolve()
+    if home.exists() and not home.is_dir():
+        raise BadInput(f"The state folder {home} is a file; set TRIALFORGE_HOME to a folder")
+    try:
+        str(home).encode()
+    except UnicodeEncodeError:
+        raise BadInput(
+            f"The path of the state folder {str(home)!a} is not UTF-8, which the database needs; "
+            "rename the folder, or set TRIALFORGE_HOME to another"
+        ) from None
+    return home
 
 
 def database_path(home: Path) -> Path:

@@ -1,7 +1,9 @@
 """What other commands ask of the process that holds a campaign's lock."""
 
+import logging
 import time
 import uuid
+from contextlib import suppress
 from typing import Literal
 
 from trialforge.errors import BadInput
@@ -10,6 +12,7 @@ from trialforge.lineage.home import CampaignFolder
 from trialforge.records import Record
 from trialforge.text import redact, secrets_in_environment
 
+log = logging.getLogger(__name__)
 LONGEST_TEXT = 4000
 
 
@@ -37,9 +40,14 @@ def waiting_requests(folder: CampaignFolder) -> dict[str, Request]:
     waiting = {}
     for path in sorted(folder.requests.glob("*.json")):
         try:
+            int(path.stem.partition("-")[0])  # when it was sent
             waiting[path.stem] = Request.model_validate_json(path.read_bytes())
         except FileNotFoundError:
             continue  # its sender took it back
+        except (ValueError, OSError):
+            with suppress(OSError):
+                path.replace(aside := path.with_suffix(".damaged"))
+                log.warning("A request could not be read, and is set aside as %s. Send it again.", aside)
     return waiting
 
 

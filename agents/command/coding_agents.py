@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from trialforge.agents.command.agent_output import AgentOutput, read_claude, read_codex, read_opencode
+from trialforge.files import expand_home
 
 _TOKEN_IN_JSON = re.compile(r'"[^"]*(?:token|key|access|refresh)"\s*:\s*"([^"\s]{12,})"', re.IGNORECASE)
 
@@ -40,9 +41,7 @@ class CodingAgent:
         return shlex.join([*words, *(("--model", model) if model else ()), *args])
 
     def own_folders(self) -> tuple[Path, ...]:
-        return tuple(
-            Path(os.environ.get(name) or default).expanduser() for name, default in self.folders.items()
-        )
+        return tuple(expand_home(os.environ.get(name) or default) for name, default in self.folders.items())
 
     def login_secrets(self) -> tuple[str, ...]:
         """The tokens in its login file, which it renews as it runs."""

@@ -15,6 +15,7 @@ from trialforge.api.init.task_draft import TaskDraft, draft_task
 from trialforge.config.load import load_task
 from trialforge.config.run_options import RunOptions
 from trialforge.errors import BadInput, TrialforgeError
+from trialforge.files import expand_home
 from trialforge.text import printable
 
 TEMPLATES = Path(__file__).parents[1] / "templates"
@@ -31,7 +32,7 @@ class Initialized:
 
 def init(folder: Path, *, script: str | None = None, held_out: Path | None = None) -> Initialized:
     """With `held_out` text, the task scores a causal language model on it."""
-    root = folder.expanduser().resolve()
+    root = expand_home(folder).resolve()
     if not root.is_dir():
         raise BadInput(f"{folder} is not a folder; give the one that holds your training script")
     for task in (root / "task.yaml", root / "task.yml"):
@@ -39,7 +40,7 @@ def init(folder: Path, *, script: str | None = None, held_out: Path | None = Non
             raise BadInput(
                 f"{task} exists, and nothing was written. Try it with `trialforge check`, or move it away first"
             )
-    if held_out is not None and not (held_out := held_out.expanduser().resolve()).is_file():
+    if held_out is not None and not (held_out := expand_home(held_out).resolve()).is_file():
         raise BadInput(f"--held-out: {held_out} is no file; give a text that the model is never trained on")
     draft = draft_task(root, script)
     draft.language_model |= held_out is not None

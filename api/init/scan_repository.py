@@ -9,6 +9,7 @@ from itertools import islice
 from pathlib import Path
 
 from trialforge.api.init.scan_script import imports, printed_metric
+from trialforge.files import expand_home
 from trialforge.lineage.git.ignores import Ignores, is_clutter
 
 LARGE = 5 * 10**6
@@ -134,7 +135,7 @@ def model_caches(sources: dict[str, str]) -> list[tuple[Path, dict[str, str]]]:
         os.environ.get("HF_HUB_CACHE") or Path(os.environ.get("HF_HOME") or caches / "huggingface", "hub")
     )
     torch = Path(os.environ.get("TORCH_HOME") or caches / "torch")
-    hub, torch = hub.expanduser().absolute(), torch.expanduser().absolute()
+    hub, torch = expand_home(hub).absolute(), expand_home(torch).absolute()
     found = []
     if used & _HUB_LIBRARIES:
         found.append((hub, {"HF_HUB_CACHE": str(hub), "HF_HUB_OFFLINE": "1"}))

@@ -8,6 +8,7 @@ import typer
 from trialforge.cli.options import CampaignName, Format
 from trialforge.cli.output import print_json, say
 from trialforge.errors import BadInput
+from trialforge.files import expand_home
 from trialforge.lineage.home import existing_campaign, find_home
 from trialforge.units import format_size
 
@@ -23,7 +24,7 @@ def report(
     """Write one self-contained HTML page about a campaign."""
     from trialforge.cli.report.page import campaign_page
 
-    folder, output = existing_campaign(find_home(), campaign), output.expanduser()
+    folder, output = existing_campaign(find_home(), campaign), expand_home(output)
     if output.is_dir():
         raise BadInput(f"{output} is a folder; name a file, such as {output / f'{campaign}.html'}")
     if not output.parent.is_dir():

@@ -61,5 +61,5 @@ def spending(state: State) -> dict[str, float]:
     names = {"certificate": "Certificates", "ablation": "Ablations", "replay": "Replays"}
     for run in state.side_runs:
         seconds[names[run.purpose]] += run.seconds
-    seconds["Checks and smoke runs"] = state.spent.evaluator_time - sum(seconds.values())
+    seconds["Checks, smoke runs and voided runs"] = state.spent.evaluator_time - sum(seconds.values())
     return {name: spent for name, spent in seconds.items() if spent > 1e-3}

@@ -18,6 +18,7 @@ from pydantic import (
     model_validator,
 )
 
+from trialforge.files import expand_home
 from trialforge.s3_address import is_address, local_copy, plain_address
 from trialforge.units import parse_duration, parse_size
 
@@ -63,7 +64,7 @@ def _locate(path: Path, info: ValidationInfo) -> Path:
             raise ValueError(f"{PREPARED} needs a `prepare` command that fills it")
         return Path(info.context["prepared"], *path.parts[1:])
     # Links are kept: a virtual environment's python is one, and only works under its own name.
-    return Path(info.context["folder"], path.expanduser()).absolute()
+    return Path(info.context["folder"], expand_home(path)).absolute()
 
 
 def _existing(path: Path, info: ValidationInfo) -> Path:

@@ -16,7 +16,7 @@ from pydantic import ValidationError
 from trialforge.config.fields import lower_case
 from trialforge.config.task import Task
 from trialforge.errors import BadInput
-from trialforge.files import read_text
+from trialforge.files import expand_home, read_text
 
 LARGEST_TASK_FILE = 10**6
 MOST_VALUES = 50_000
@@ -73,7 +73,7 @@ def task_schema() -> dict[str, Any]:
 
 
 def _find(reference: str | Path) -> tuple[Path, str]:
-    given, bundled = Path(reference).expanduser(), bundled_tasks()
+    given, bundled = expand_home(reference), bundled_tasks()
     for path in (given, given / "task.yaml", given / "task.yml"):
         if path.is_file():
             located = path.parent.resolve() / path.name

@@ -9,13 +9,14 @@ from trialforge.config.task import DEFAULT_TRIALS, Bounds, Task
 from trialforge.decide.certificate import affordable_seeds, certificate_seeds
 from trialforge.decide.next_step import head_estimate
 from trialforge.events import End
-from trialforge.records import Trial
+from trialforge.records import Evaluation, Trial
 from trialforge.state.fold import Spent, State
 from trialforge.units import format_duration
 
 MARGIN = 1.2
 """Evaluations are expected to take this much longer than they did."""
 _RECENT = 12
+_LONGEST_SET_UP = 1800
 _FRUITLESS = 30
 _LARGEST_RESERVE = 0.6
 _LARGEST_RESERVE_FOR_MORE_SEEDS = 0.2
@@ -47,7 +48,13 @@ def run_bounds(task: Task, trials: int | None, time: float | None) -> Bounds:
 def seconds_per_run(trial: Trial) -> float:
     """How long its evaluations held a slot."""
     runs = trial.full_runs[-_RECENT:]
-    return fmean((run.finished_at - run.started_at).total_seconds() for run in runs) if runs else 0
+    return fmean(map(_seconds_held, runs)) if runs else 0
+
+
+def _seconds_held(run: Evaluation) -> float:
+    """A stored run's times may span a jump of the wall clock, which its stages' own seconds never do."""
+    held = (run.finished_at - run.started_at).total_seconds()
+    return held if 0 <= held <= run.seconds + _LONGEST_SET_UP else run.seconds
 
 
 def usual_seconds(state: State) -> float:

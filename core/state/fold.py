@@ -60,6 +60,7 @@ class State:
     def __init__(self) -> None:
         self.name = ""
         self.seed = 0
+        self.has_run = False
         self.current = Epoch()
         self.run: events.RunStarted | None = None
         """The run that has not ended: it is going on, or it was killed."""
@@ -152,7 +153,8 @@ class State:
             and self.updated_at
             and not isinstance(event, events.RunStarted | events.TaskSet | events.Noted)
         ):
-            self._spend(time=max(0.0, (at - self.updated_at).total_seconds()))
+            jumped = event.seconds if isinstance(event, events.ClockJumped) else 0
+            self._spend(time=max(0.0, (at - self.updated_at).total_seconds() - jumped))
         if not isinstance(event, events.Noted):
             self.updated_at = at
         match event:
@@ -163,7 +165,7 @@ class State:
                 self.lessons.inherit(event.lessons)
             case events.RunStarted():
                 self.ended = None if self.run else self.ended
-                self.run, self.seed = event, event.seed
+                self.run, self.seed, self.has_run = event, event.seed, True
                 self.caveats |= dict.fromkeys(event.caveats)
                 self._begin_run()
             case events.RunEnded():
@@ -205,6 +207,8 @@ class State:
                 self._decline(event, at)
             case events.Evaluated():
                 self._evaluate(event.evaluation)
+            case events.Voided():
+                self._spend(evaluator_time=event.seconds)
             case events.Won():
                 self._learn(self._update(event.trial, won=True, feedback=event.reason))
                 self.winners.append(event.trial)

@@ -8,6 +8,7 @@ import trialforge.tasks
 from trialforge.config.load import TaskFile
 from trialforge.config.task import SplitData, Task
 from trialforge.errors import BadInput
+from trialforge.files import expand_home
 
 TRAINING_STAGES = ("smoke", "proxy", "run")
 _KEY_FILES = (
@@ -53,7 +54,7 @@ def _bundled_paths() -> tuple[Path, ...]:
 def key_files() -> tuple[Path, ...]:
     """Where boto3 and Ray find keys, with which a command could reach held-out data or sealed scores."""
     named = (os.environ.get(name) for name in _KEY_FILES)
-    return tuple(Path(path).expanduser().resolve() for path in ("~/.aws", "~/.ray", *named) if path)
+    return tuple(expand_home(path).resolve() for path in ("~/.aws", "~/.ray", *named) if path)
 
 
 def nested_in(data: Path, held_out: Iterable[Path]) -> tuple[Path, ...]:

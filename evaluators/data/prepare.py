@@ -1,6 +1,5 @@
 """The task's `prepare` command: run once, on the host, before any sandbox starts."""
 
-import fcntl
 import os
 import shlex
 import signal
@@ -17,11 +16,15 @@ from trialforge.config.task import Prepare
 from trialforge.errors import BadInput, HarnessFault, TrialforgeError
 from trialforge.evaluators.data.digests import Digests, value_digest
 from trialforge.evaluators.data.stage_output import remove_tree
+from trialforge.lineage.locks import alone
+from trialforge.sandbox.host.orphans import MARK_VARIABLE, Owner
 from trialforge.text import printable, redact, secrets_in_environment, tail
 from trialforge.units import format_duration
 
 _LOG_BYTES_READ = 64_000
 _LOG_CHARACTERS_SHOWN = 3000
+# If trialforge dies, its end of the standard input closes, and the command's process group dies too.
+_LIFELINE = 'exec 3<&0 </dev/null; ( { read -r _ <&3; kill -s KILL 0; } & ); exec sh -c "$1" 3<&-'
 
 
 def prepare(taskfile: TaskFile, digests: Digests, stopped: Callable[[], bool] = lambda: False) -> None:
@@ -46,33 +49,41 @@ def _fill_once(taskfile: TaskFile, step: Prepare, digests: Digests, stopped: Cal
     interpreter = [str(python.parent), digests.of(python)]
     wanted = value_digest([step.command, interpreter, [digests.of(path) for path in step.inputs]]).encode()
     prepared.parent.mkdir(parents=True, exist_ok=True)
-    with lock.open("w") as held:
-        fcntl.flock(held, fcntl.LOCK_EX)
+    with alone(lock, stopped):
+        # What a killed run started may still be writing, so it is ended, and this attempt has a new folder.
+        owner = Owner(str(prepared))
+        if partial.exists():
+            owner.sweep()
+            remove_tree(partial)
         if prepared.is_dir() and stamp.is_file() and stamp.read_bytes() == wanted:
             return
-        remove_tree(partial)
-        partial.mkdir()
+        mark = owner.new_mark()
+        draft = partial / mark / "data"
+        draft.mkdir(parents=True)
         try:
-            _run(step, taskfile.path, python, partial, stopped)
+            _run(step, taskfile.path, python, draft, mark, stopped)
             stamp.unlink(missing_ok=True)
             remove_tree(prepared)
-            partial.rename(prepared)
+            draft.rename(prepared)
             stamp.write_bytes(wanted)
         finally:
             remove_tree(partial)
 
 
-def _run(step: Prepare, task_path: Path, python: Path, into: Path, stopped: Callable[[], bool]) -> None:
+def _run(
+    step: Prepare, task_path: Path, python: Path, into: Path, mark: str, stopped: Callable[[], bool]
+) -> None:
     with tempfile.TemporaryDirectory(dir=into.parent) as commands, tempfile.TemporaryFile() as log:
         for name in ("python", "python3"):  # scripts, since a link would lose a virtual environment
             Path(commands, name).write_text(f'#!/bin/sh\nexec {shlex.quote(str(python))} "$@"\n')
             Path(commands, name).chmod(0o755)
         path = os.pathsep.join([commands, str(python.parent), os.environ.get("PATH", os.defpath)])
         process = subprocess.Popen(
-            ["sh", "-c", step.command],
+            ["sh", "-c", _LIFELINE, "sh", step.command],
             cwd=task_path.parent,
-            env=os.environ | {"PATH": path, "PREPARED": str(into), "PYTHONDONTWRITEBYTECODE": "1"},
-            stdin=subprocess.DEVNULL,
+            env=os.environ
+            | {"PATH": path, "PREPARED": str(into), "PYTHONDONTWRITEBYTECODE": "1", MARK_VARIABLE: mark},
+            stdin=subprocess.PIPE,
             stdout=log,
             stderr=log,
             start_new_session=True,
@@ -93,7 +104,7 @@ def _run(step: Prepare, task_path: Path, python: Path, into: Path, stopped: Call
         finally:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
+            process.communicate()
         log.seek(max(0, log.seek(0, os.SEEK_END) - _LOG_BYTES_READ))
         printed = redact(log.read().decode(errors="replace"), secrets_in_environment()).strip()
     shown = f" Its log ends:\n{tail(printable(printed), _LOG_CHARACTERS_SHOWN)}" if printed else ""

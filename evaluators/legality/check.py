@@ -12,9 +12,10 @@ from trialforge.config.task import Task
 from trialforge.errors import BadInput
 from trialforge.evaluators.legality import rules
 from trialforge.evaluators.legality.seed_edits import only_reseeded
-from trialforge.evaluators.legality.syntax import syntax_error
+from trialforge.evaluators.legality.syntax import LARGEST_PARSED, syntax_error
 from trialforge.records import Failure
 from trialforge.text import one_line
+from trialforge.units import format_size
 
 
 def may_edit(task: Task, editable: Sequence[str] | None) -> Callable[[str], bool]:
@@ -58,6 +59,11 @@ def _wrong_files(changes: Sequence[Change], task: Task, editable: Sequence[str] 
         elif change.after is not None and change.mode not in (FILE, EXECUTABLE):
             kind = "link" if change.mode == LINK else "submodule"
             yield f"{path}: it is a {kind}. Add only regular files."
+        elif change.path.endswith(".py") and len(change.after or b"") > LARGEST_PARSED:
+            yield (
+                f"{path}: a Python file over {format_size(LARGEST_PARSED)} cannot be checked, so it may not be "
+                "edited. Make the edit in a smaller file."
+            )
         elif is_binary(change.after):
             line = (change.after or b"").partition(b"\0")[0].count(b"\n") + 1
             yield f"{path}, line {line}: a null byte makes this a binary file. An edit may write only text."

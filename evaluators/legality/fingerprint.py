@@ -6,9 +6,8 @@ from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from hashlib import sha256
 
-from trialforge.evaluators.legality.syntax import python_tree, settings_of
+from trialforge.evaluators.legality.syntax import LARGEST_PARSED, python_tree, settings_of
 
-_MAX_PYTHON_BYTES = 1_000_000
 _MAX_SETTINGS_BYTES = 100_000  # a larger one is data
 _LAYOUT_FIELDS = {"ctx", "kind", "type_comment", "type_ignores"}
 
@@ -17,7 +16,7 @@ def fingerprint(files: Mapping[str, bytes]) -> str:
     """Python, JSON, YAML and TOML count by what they say; any other file byte for byte."""
     whole = sha256()
     for path, content in sorted(files.items()):
-        parsed = len(content) <= (_MAX_PYTHON_BYTES if path.endswith(".py") else _MAX_SETTINGS_BYTES)
+        parsed = len(content) <= (LARGEST_PARSED if path.endswith(".py") else _MAX_SETTINGS_BYTES)
         whole.update(os.fsencode(path) + b"\0")
         whole.update(_parsed_digest(path, content) if parsed else _digest(b"bytes", content))
     return whole.hexdigest()

@@ -12,6 +12,8 @@ import yaml
 
 from trialforge.text import one_line
 
+LARGEST_PARSED = 10**6
+"""Parsing takes some hundred times a file's size in memory."""
 _SOURCE_NAME = "<candidate>"
 _MAX_YAML_DEPTH = 100
 # ValueError covers null bytes, bad encodings and the JSON and TOML parsers' own errors.
@@ -22,8 +24,8 @@ warnings.filterwarnings("ignore", module=_SOURCE_NAME)
 
 
 def python_tree(path: str, content: bytes | None) -> ast.Module | None:
-    """None for a file that is not Python, or does not parse."""
-    if content is None or not path.endswith(".py"):
+    """None for a file that is not Python, is too large, or does not parse."""
+    if content is None or not path.endswith(".py") or len(content) > LARGEST_PARSED:
         return None
     try:
         with _parsing:
@@ -42,6 +44,8 @@ def settings_of(path: str, content: bytes) -> str | None:
 
 
 def syntax_error(path: str, content: bytes) -> str | None:
+    if len(content) > LARGEST_PARSED:
+        return None
     try:
         if path.endswith(".py"):
             with _parsing:  # compiling also finds a stray `return` or a repeated argument

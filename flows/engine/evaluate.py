@@ -1,6 +1,7 @@
 """A trial's third step: its code runs on one seed, in a slot."""
 
 import threading
+import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
@@ -15,8 +16,10 @@ from trialforge.decide.next_trial import fresh_seed
 from trialforge.decide.trial_plan import EvaluationRequest
 from trialforge.evaluators.forwarding import AnyEvaluator
 from trialforge.evaluators.legality.fixed_seeds import vary_seeds
+from trialforge.flows.engine.pauses import paused_seconds
 from trialforge.flows.engine.retries import with_retries
 from trialforge.flows.engine.slots import SlotLease, Slots
+from trialforge.flows.engine.voided import unspoiled
 from trialforge.flows.engine.workers import Step
 from trialforge.lineage.journal.ledger import Ledger
 from trialforge.records import Evaluation, Measurement, present
@@ -48,8 +51,11 @@ class Evaluations:
                 if self.ledger.state.preflights.get(tree):
                     return
 
-            def measure() -> tuple[datetime, Measurement]:
-                asked_at, waited = datetime.now(UTC), lease.waited
+            held = 0.0
+
+            def measure() -> Measurement:
+                nonlocal held
+                before = time.monotonic() - lease.waited - paused_seconds()
                 # A container is made with its GPUs, so only one that has none can be made before its turn.
                 gpus = lease.take() if self.slots.has_gpus or not overlaps else ()
                 with self.checkout(tree) as code, self._cached_baseline() as baseline:
@@ -65,9 +71,11 @@ class Evaluations:
                         starting=lease.wait,
                         trained=lease.leave if overlaps else None,
                     )
-                return asked_at + timedelta(seconds=lease.waited - waited), measurement
+                held = max(0, time.monotonic() - lease.waited - paused_seconds() - before)
+                return measurement
 
-            started_at, measurement = with_retries(measure, cancel)
+            attempt = partial(unspoiled, measure, self.task, self.ledger, order.trial)
+            measurement = with_retries(attempt, cancel)
             # Code that has never finished in time may well be what keeps the machine busy.
             for _ in range(STARVED_RETRIES if trial.scores else 1):
                 if not measurement.starved:
@@ -75,8 +83,9 @@ class Evaluations:
                 self.ledger.record(
                     events.Starved(trial=order.trial, seed=order.seed, seconds=measurement.seconds)
                 )
-                started_at, measurement = with_retries(measure, cancel)
-            times = {"started_at": started_at, "finished_at": datetime.now(UTC)}
+                measurement = with_retries(attempt, cancel)
+            now = datetime.now(UTC)  # the start is counted back from it, since the wall clock may have jumped
+            times = {"started_at": now - timedelta(seconds=held), "finished_at": now}
             lease.leave()
             with_retries(self.check_unchanged, cancel)
             facts = {**dict(measurement), **vars(order), **times, "commit": trial.commit}
@@ -109,7 +118,7 @@ class Evaluations:
                 with self._cached_baseline() as baseline:
                     return self.evaluator.smoke(code, seed=seed, gpus=gpus, cancel=cancel, baseline=baseline)
 
-        found = with_retries(attempt, cancel)
+        found = with_retries(partial(unspoiled, attempt, self.task, self.ledger, trial), cancel)
         self.ledger.record(
             events.Preflown(trial=trial, tree=tree, seconds=found.seconds, failure=found.failure)
         )

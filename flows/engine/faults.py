@@ -8,8 +8,9 @@ from trialforge.decide.budget import Ending, Stops
 from trialforge.decide.endings import IN_A_ROW
 from trialforge.decide.next_trial import fresh_seed
 from trialforge.decide.trial_plan import EvaluationRequest
-from trialforge.errors import BadInput, HarnessFault, ModelRefused, ModelUnavailable
+from trialforge.errors import BadInput, HarnessFault, MachineUnusable, ModelRefused, ModelUnavailable
 from trialforge.flows.engine.context import Campaign
+from trialforge.flows.engine.voided import check_task_in_place
 from trialforge.flows.engine.workers import Started, Workers
 from trialforge.records import Failure
 
@@ -20,7 +21,13 @@ _HEAD_CHECK = "head"
 def handle_step_error(campaign: Campaign, key: Hashable, done: Started) -> None:
     """Take a finished step's error, if it had one. A model's fault leaves its trial for the next run."""
     try:
-        done.result()
+        try:
+            done.result()
+        except (HarnessFault, OSError):
+            check_task_in_place(campaign.task)
+            raise
+    except MachineUnusable as error:
+        campaign.halt(Ending("harness_fault", str(error)))
     except ModelUnavailable as error:
         campaign.end(Ending("model_unavailable", str(error), Stops.PROPOSALS))
     except BadInput as error:

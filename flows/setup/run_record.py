@@ -49,7 +49,8 @@ def _start(campaign: Campaign, seed: int | None, sandbox: str) -> None:
         caveats.insert(0, UNCONFINED)
     if seed is not None and state.task and state.task.forked_from:
         seed = fresh_seed(seed, "fork", state.name)  # or it would draw the seeds of its source again
-    seed = seed if seed is not None else state.seed or secrets.randbits(48)
+    if seed is None:
+        seed = state.seed if state.has_run else secrets.randbits(48)
     campaign.ledger.record(events.RunStarted(seed=seed, sandbox=sandbox, slots=slots, caveats=tuple(caveats)))
     team = f"; specialists: {', '.join(campaign.team)}" if campaign.team else ""
     log.info(

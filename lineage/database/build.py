@@ -64,7 +64,8 @@ def _refresh(folder: CampaignFolder) -> str:
 
 
 def _cache(folder: CampaignFolder, tables: dict[str, list[Row]], stamp: str) -> None:
-    (folder.rows / "stamp").unlink(missing_ok=True)
+    for stale in (folder.rows / "stamp", *folder.rows.glob(".draft-*")):  # a kill leaves its draft
+        stale.unlink(missing_ok=True)
     for name, rows in tables.items():
         lines = (json.dumps(row, default=datetime.isoformat) + "\n" for row in rows)
         write_whole(folder.rows / f"{name}.jsonl", lines)

@@ -1,5 +1,7 @@
 """Read-only queries over the published database. `sql` imports this, so it stays light."""
 
+import os
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,7 +13,7 @@ import duckdb
 from trialforge.errors import BadInput, HarnessFault
 from trialforge.lineage.database.schema import quoted, relations
 from trialforge.lineage.database.stamps import current_stamps
-from trialforge.lineage.home import database_path
+from trialforge.lineage.home import CampaignFolder, all_campaigns, database_path
 
 
 @dataclass(frozen=True)
@@ -40,11 +42,29 @@ def attach_lineage(connection: duckdb.DuckDBPyConnection, home: Path) -> None:
     from trialforge.lineage.database.build import publish
 
     connection.execute("DETACH DATABASE IF EXISTS lineage")
-    publish(home)
-    try:
-        connection.execute(attach)
-    except duckdb.Error as error:
-        raise HarnessFault(f"Cannot open {database_path(home)}: {error}") from error
+    with _writable(home) as place:
+        publish(place)
+        try:
+            connection.execute(f"ATTACH {quoted(database_path(place))} AS lineage (READ_ONLY)")
+        except duckdb.Error as error:
+            raise HarnessFault(f"Cannot open {database_path(place)}: {error}") from error
+
+
+@contextmanager
+def _writable(home: Path) -> Iterator[Path]:
+    """The state folder, or for a read-only one a stand-in that links to its journals. An open database outlives it."""
+    folders = all_campaigns(home)
+    written = (home, *(path for folder in folders for path in (folder.path, folder.rows)))
+    if all(os.access(path, os.W_OK) for path in written if path.exists()):
+        yield home
+        return
+    with tempfile.TemporaryDirectory(prefix="trialforge-lineage-") as stand_in:
+        for folder in folders:
+            linked = CampaignFolder(Path(stand_in), folder.name).path
+            linked.mkdir(parents=True)
+            for file in (folder.journal, folder.journal.with_suffix(".tip"), folder.lock):
+                (linked / file.name).symlink_to(file)
+        yield Path(stand_in)
 
 
 @contextmanager

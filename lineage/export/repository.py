@@ -1,7 +1,11 @@
 """Hands the head to the user: as a repository, a patch, or a branch of their own repository."""
 
+import glob
 import os
+import shutil
+import uuid
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
@@ -27,14 +31,37 @@ class ExportCommit:
 
 def export_repository(repository: Repository, steps: Sequence[ExportCommit], output: Path) -> None:
     """A new repository with a work tree, and one commit per step."""
-    output = output.absolute()
+    with _appearing_whole(output.absolute()) as draft:
+        _write_repository(repository, steps, draft)
+
+
+@contextmanager
+def _appearing_whole(output: Path) -> Iterator[Path]:
+    """A draft, so that a kill leaves nothing that looks like an export, or that blocks the next one."""
+    # A folder that exists is kept, since it may be a mount or someone's working folder.
+    place, prefix = output if output.is_dir() else output.parent, f".{output.name[:100]}.partial-"
+    draft = place / f"{prefix}{uuid.uuid4().hex[:8]}"
     try:
-        if output.exists() and (not output.is_dir() or any(output.iterdir())):
+        place.mkdir(parents=True, exist_ok=True)
+        for stale in place.glob(f"{glob.escape(prefix)}{'[0-9a-f]' * 8}"):
+            shutil.rmtree(stale)
+        if os.path.lexists(output) and (not output.is_dir() or any(output.iterdir())):
             raise BadInput(f"{output} already exists and is not an empty folder. Choose another --output.")
-        output.mkdir(parents=True, exist_ok=True)
-        run_git(output, "init", "--quiet", "--template=")
-    except (OSError, GitFailed) as error:
+        draft.mkdir()
+        yield draft
+        if place != output:
+            draft.rename(output)
+            return
+        for path in sorted(draft.iterdir(), key=lambda path: path.name == ".git"):
+            path.rename(output / path.name)
+    except OSError as error:
         raise BadInput(f"Cannot write to {output}: {error}. Choose another --output.") from error
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def _write_repository(repository: Repository, steps: Sequence[ExportCommit], output: Path) -> None:
+    run_git(output, "init", "--quiet", "--template=")
     baseline = [
         Change(path, None, repository.objects.blob(entry), entry.mode)
         for path, entry in repository.objects.entries(steps[0].commit).items()

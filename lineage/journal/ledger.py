@@ -9,15 +9,19 @@ from datetime import UTC, datetime
 from typing import Any
 
 from trialforge.errors import HarnessFault, TrialforgeError
-from trialforge.events import Created, Event
+from trialforge.events import ClockJumped, Created, Event
 from trialforge.lineage.home import CampaignFolder
 from trialforge.lineage.journal.file import JournalWriter, Tip, read_journal
+from trialforge.lineage.leftovers import remove_leftovers
 from trialforge.lineage.locks import Held, holding
 from trialforge.state.fold import State
 from trialforge.text import redact, secrets_in_environment
 
 FULL_DISK_PATIENCE = 120
-_FREE_TEXT = re.compile("diff|feedback|gave_up|goal|hypothesis|.*log_tail|prompt|reason|reply|text")
+SMALLEST_JUMP = 5
+_FREE_TEXT = re.compile(
+    "caveats|constants|diff|feedback|gave_up|goal|hypothesis|idea|.*log_tail|notes|prompt|reason|reply|subject|text"
+)
 
 
 class AlreadyRunning(TrialforgeError):
@@ -37,6 +41,11 @@ def read_state(folder: CampaignFolder) -> tuple[State, Tip]:
     return state, tip
 
 
+def _clock_offset() -> float:
+    """It changes only when the wall clock is set, or the machine sleeps."""
+    return datetime.now(UTC).timestamp() - time.monotonic()
+
+
 class Ledger:
     def __init__(self, folder: CampaignFolder) -> None:
         self.folder = folder
@@ -47,6 +56,7 @@ class Ledger:
         self.secrets = secrets_in_environment()
         self.cancel = threading.Event()
         self._writer = JournalWriter(folder.journal, tip)
+        self._clock_offset = _clock_offset()
 
     @property
     def tip(self) -> Tip:
@@ -56,6 +66,9 @@ class Ledger:
         with self.lock:
             if not self.tip.line:
                 events = (Created(campaign=self.folder.name), *events)
+            before, self._clock_offset = self._clock_offset, _clock_offset()
+            if self.state.run and abs(self._clock_offset - before) > SMALLEST_JUMP:
+                events = (ClockJumped(seconds=self._clock_offset - before), *events)
             for given in events:
                 event = type(given).model_validate(self._scrubbed(given.model_dump()))
                 moment = at or datetime.now(UTC)
@@ -78,7 +91,13 @@ class Ledger:
 
     def _scrubbed(self, value: Any, key: str = "") -> Any:
         if isinstance(value, dict):
-            return {self._scrubbed(name): self._scrubbed(item, name) for name, item in value.items()}
+            free = _FREE_TEXT.fullmatch(key)
+            return {
+                self._scrubbed(name): self._scrubbed(item, key if free else name)
+                for name, item in value.items()
+            }
+        if isinstance(value, list | tuple):
+            return [self._scrubbed(item, key) for item in value]
         if not isinstance(value, str):
             return value
         text = value.encode(errors="replace").decode()
@@ -93,6 +112,7 @@ def open_ledger(folder: CampaignFolder) -> Iterator[Ledger]:
     with ExitStack() as stack:
         try:
             stack.enter_context(holding(folder.lock, wait=1))
+            remove_leftovers(folder)
             ledger = Ledger(folder)
         except Held:
             raise AlreadyRunning(folder.name) from None

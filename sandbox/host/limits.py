@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from trialforge.errors import Cancelled, HarnessFault
+from trialforge.errors import Cancelled, DiskFull, HarnessFault
 from trialforge.sandbox.host.delays import Delays
 from trialforge.sandbox.host.folders import Scratch
 from trialforge.sandbox.protocol import Caps, Ending, Job, Outcome
@@ -218,5 +218,6 @@ def supervise(start: Callable[[], Running], job: Job, scratch: Scratch, cancel: 
     if outcome.ending == "exited" and (written := scratch.written()) > job.caps.disk:
         return replace(outcome, ending="disk", measured=written)
     if outcome.ending == "exited" and outcome.exit_code and shutil.disk_usage(scratch.root).free < 10**6:
-        raise HarnessFault(f"the disk that holds {scratch.root.parent} is full; free some space")
+        message = f"the disk that holds {scratch.root.parent} is full; free some space."
+        raise DiskFull(message, written, {"run": outcome.seconds})
     return outcome

@@ -18,8 +18,8 @@ def whole_lines(journal):
     return data[: data.rfind(b"\n") + 1]
 
 
-def survive_kills(command, folder, home, dice, *, kills, trials, sandbox):
-    """Gives the number of kills that hit a live run, and of answered requests that were made again."""
+def lowering_model():
+    """Three of its four edits lower the toy's loss."""
     numbers = count(1)
 
     def reply(request):
@@ -29,18 +29,20 @@ def survive_kills(command, folder, home, dice, *, kills, trials, sandbox):
         new = f"{name} = {number * (-1 if number % 4 else 1)}"
         return f"Hypothesis: reply {number}\n\ntrain.py\n<<<<<<< SEARCH\n{old}\n=======\n{new}\n>>>>>>> REPLACE\n"
 
+    return ScriptedModel(reply)
+
+
+def thinker(model):
+    return {"name": "thinker", "kind": "llm", "base_url": model.url, "mode": "reply", "model": "scripted"}
+
+
+def survive_kills(command, folder, home, dice, *, kills, trials, sandbox):
+    """Gives the number of kills that hit a live run, and of answered requests that were made again."""
     journal, landed = CampaignFolder(home, "toy").journal, 0
-    with ScriptedModel(reply) as model:
-        specialist = {
-            "name": "thinker",
-            "kind": "llm",
-            "base_url": model.url,
-            "mode": "reply",
-            "model": "scripted",
-        }
+    with lowering_model() as model:
         keys = {"budget": {"total": {"trials": trials}}, "stages": {"smoke": {"command": "sleep 0.1"}}}
         task = toy_task(
-            folder, jitter=0.5, sleep=0.1, specialists=[specialist], seeds={"certificate": 3}, **keys
+            folder, jitter=0.5, sleep=0.1, specialists=[thinker(model)], seeds={"certificate": 3}, **keys
         )
         arguments = [*command, str(task), "--slots", "2", "--trials", str(trials), "--sandbox", sandbox]
         for _ in range(kills):
@@ -57,7 +59,11 @@ def survive_kills(command, folder, home, dice, *, kills, trials, sandbox):
         last = subprocess.run(arguments, capture_output=True, text=True)
         assert last.returncode == 0, last.stderr
         assert whole_lines(journal).startswith(before)
+    return landed, audit(journal, trials)
 
+
+def audit(journal, trials):
+    """Nothing is lost or doubled. Gives the number of answered requests that were made again."""
     summary = api.status("toy")
     assert (summary.state, summary.proposals, summary.pending) == ("trials_spent", trials, 0)
     assert set(summary.failures) <= {"merge_conflict", "duplicate"}, "a kill was blamed on a candidate"
@@ -84,4 +90,4 @@ def survive_kills(command, folder, home, dice, *, kills, trials, sandbox):
             assert event["trial"] not in drafted_earlier, "a proposal that was paid for was asked for again"
             asked_again += event["trial"] in answered_earlier
             answered.add(event["trial"])
-    return landed, asked_again
+    return asked_again

@@ -1,0 +1,73 @@
+"""Tells a run that the machine spoiled from one that the candidate did. A spoiled one is paid for, and made again."""
+
+import logging
+from collections.abc import Callable
+from pathlib import Path
+
+from trialforge import events
+from trialforge.config.task import Task
+from trialforge.errors import BadInput, DiskFull, MachineUnusable
+from trialforge.flows.engine.pauses import paused_seconds
+from trialforge.lineage.journal.ledger import Ledger
+from trialforge.records import Failure, Measurement
+from trialforge.state.fold import State
+from trialforge.units import format_duration, format_size
+
+log = logging.getLogger(__name__)
+MOST_FULL_DISKS = 2
+MOST_PAUSES = 3
+SPARE_BYTES = 16 * 10**6
+
+
+def unspoiled(measure: Callable[[], Measurement], task: Task, ledger: Ledger, trial: int) -> Measurement:
+    full_disks = pauses = 0
+    while full_disks < MOST_FULL_DISKS:
+        check_task_in_place(task)
+        paused_before = paused_seconds()
+        try:
+            measurement = measure()
+        except DiskFull as full:
+            if _is_to_blame(ledger.state, trial, full):
+                return _blamed(full)
+            full_disks += 1
+            reason, seconds = str(full), sum(full.stage_seconds.values())
+        else:
+            paused = paused_seconds() - paused_before
+            # A candidate that stalls the whole machine would do so every time.
+            if not paused or not _rests_on_time(task, measurement) or (pauses := pauses + 1) == MOST_PAUSES:
+                return measurement
+            reason = f"trialforge stood still for {format_duration(paused)}, so it could not time the run."
+            seconds = max(0, measurement.seconds - paused)
+        log.warning("A run of trial %d does not count. %s", trial, reason)
+        ledger.record(events.Voided(trial=trial, seconds=seconds, reason=reason))
+    raise MachineUnusable(f"{reason} Trial {trial} waits for the next run.")
+
+
+def _is_to_blame(state: State, trial: int, full: DiskFull) -> bool:
+    """Whether it had clearly more room than the head needs, whose artifact lies on disk twice for a moment."""
+    runs = state.head.full_runs if state.chain else []
+    needed = 2 * max((run.metrics.get("artifact_bytes", 0) for run in runs), default=0)
+    return trial in state.pending and full.written > needed + SPARE_BYTES
+
+
+def _blamed(full: DiskFull) -> Measurement:
+    feedback = f"It filled the disk, after writing {format_size(full.written)}. Write smaller or fewer files."
+    failure = Failure(label="size_blocked", feedback=feedback, measured=full.written)
+    return Measurement(failure=failure, stage_seconds=full.stage_seconds)
+
+
+def _rests_on_time(task: Task, measurement: Measurement) -> bool:
+    if measurement.failure:
+        return measurement.failure.label.endswith("_overrun") or "time limit" in measurement.failure.feedback
+    return task.timed or "run_seconds" in task.gates
+
+
+def check_task_in_place(task: Task) -> None:
+    """No retry brings a moved folder back, and no proposal should be lost to it."""
+    data = (stage.data_for(split) for stage in task.stages.named().values() for split in ("dev", "test"))
+    needed: list[Path | None] = [task.stages.score.files, *data, *task.mounts, *task.knowledge, task.prompts]
+    if gone := next((path for path in needed if path and not path.exists()), None):
+        raise BadInput(
+            f"{gone} was moved or deleted while the campaign ran. No proposal is lost: "
+            "put it back, or run the task from its new place, and the campaign goes on"
+        )
