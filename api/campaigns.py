@@ -12,9 +12,9 @@ from trialforge.errors import TrialforgeError
 from trialforge.flows.engine.certify import certify_head
 from trialforge.flows.engine.context import Campaign
 from trialforge.flows.engine.workers import in_thread
+from trialforge.flows.local_run import run_locally
 from trialforge.flows.operations import ablation
 from trialforge.flows.operations.user_edit import taskfile_of, try_edit
-from trialforge.flows.prefect_runtime.local_run import run_locally
 from trialforge.flows.setup.open import open_campaign
 from trialforge.lineage.home import find_home
 from trialforge.records import Certificate
@@ -57,9 +57,14 @@ def run(
     return run_watched(load.load_task(task, options.home), options)
 
 
-def run_watched(task: load.TaskFile, options: RunOptions, watch: Watch = nullcontext) -> Summary:
+def run_watched(
+    task: load.TaskFile,
+    options: RunOptions,
+    watch: Watch = nullcontext,
+    conduct: Callable[[Campaign, RunOptions], object] = run_locally,
+) -> Summary:
     with open_campaign(task, options) as opened, watch(opened):
-        run_locally(opened)
+        conduct(opened, options)
     return summarize(opened.state, held=False)
 
 

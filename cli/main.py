@@ -17,6 +17,7 @@ from trialforge.cli.commands import (
     steering,
 )
 from trialforge.errors import TrialforgeError
+from trialforge.flows.prefect_runtime.server import server_given_up
 from trialforge.text import printable, redact, secrets_in_environment
 
 app = typer.Typer(
@@ -69,6 +70,16 @@ def main() -> None:
     log.propagate = False
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        _run_command()
+    except SystemExit as end:
+        if server_given_up.is_set():
+            sys.stdout.flush()
+            os._exit(end.code if isinstance(end.code, int) else 1)
+        raise
+
+
+def _run_command() -> None:
     try:
         app()
     except TrialforgeError as error:

@@ -11,11 +11,15 @@ Group = Literal["specialists", "sandboxes", "executors"]
 """A package declares its own under the entry points `trialforge.GROUP`."""
 
 
+def plugin_names(group: Group, built_in: Collection[str]) -> list[str]:
+    return [*dict.fromkeys([*built_in, *sorted(_installed(group))])]
+
+
 def check_plugin_name(group: Group, name: str, built_in: Collection[str]) -> str:
     """Imports nothing. Raises `ValueError`, for the reader of the name to say where it stood."""
     if name in built_in or ":" in name or name in _installed(group):
         return name
-    known = ", ".join(dict.fromkeys([*built_in, *sorted(_installed(group))]))
+    known = ", ".join(plugin_names(group, built_in))
     raise ValueError(f"{name!r} is none of the {group}; use {known}, or an import path such as package:Class")
 
 

@@ -116,8 +116,6 @@ MOVED = {
     "conduct_in_flow=flows.prefect_runtime.flow_run:run_in_flow",
     "flows.forms": "flows.prefect_runtime.forms",
     "flows.inbox": "flows.engine.inbox",
-    "flows.local_flow": "flows.prefect_runtime.local_flow",
-    "flows.local_run": "flows.prefect_runtime.local_run",
     "flows.loop": "flows.engine.loop conduct=flows.engine.loop:run_campaign",
     "flows.merge_queue": "flows.released_calls",
     "flows.opening": "flows.setup.open flows.setup.run_record",

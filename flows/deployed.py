@@ -4,6 +4,7 @@ import logging
 import signal
 import threading
 from collections.abc import Callable
+from contextvars import ContextVar
 from functools import wraps
 from typing import ParamSpec
 
@@ -30,6 +31,8 @@ from trialforge.units import parse_duration
 
 log = logging.getLogger(__name__)
 _Form = ParamSpec("_Form")
+already_open: ContextVar[Callable[[], State[None]] | None] = ContextVar("already_open", default=None)
+"""Runs the campaign that a shell or a notebook opened while Prefect's server was still starting."""
 
 
 def _is_news(record: logging.LogRecord) -> bool:
@@ -42,7 +45,8 @@ def _plainly(body: Callable[_Form, State[None]]) -> Callable[_Form, State[None]]
 
     @wraps(body)
     def guarded(*arguments: _Form.args, **form: _Form.kwargs) -> State[None]:
-        logging.getLogger("trialforge").propagate = False  # the root handler would print keys
+        if not already_open.get():  # whoever opened it has set up logging too
+            logging.getLogger("trialforge").propagate = False  # the root handler would print keys
         logging.getLogger("prefect.flow_runs").addFilter(_is_news)
         with logging_to_flow_run():
             try:
@@ -86,6 +90,8 @@ def campaign(
     home: str = forms.HOME,
 ) -> State[None]:
     """Starts a campaign, or continues it where it stopped."""
+    if conduct := already_open.get():
+        return conduct()
     options = forms.options_from(
         home,
         campaign=campaign,

@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Any, Literal, Self, get_args
+from typing import Any, Literal, Self
 
 from pydantic import Field, ValidationError, field_validator
 
@@ -10,8 +10,9 @@ from trialforge.config.fields import Duration, Name, Section, StoreAddress, Text
 from trialforge.errors import BadInput
 from trialforge.plugins import check_plugin_name
 
-BuiltInSandbox = Literal["auto", "docker", "bubblewrap", "process"]
-SandboxChoice = BuiltInSandbox | str
+SANDBOXES = ("auto", "docker", "bubblewrap", "process")
+SandboxChoice = str
+"""One of `SANDBOXES`, an entry point's name, or an import path."""
 MOST_SLOTS = 1024
 
 
@@ -36,7 +37,7 @@ class RunOptions(Section):
     @field_validator("sandbox")
     @classmethod
     def _is_known(cls, name: str) -> str:
-        return check_plugin_name("sandboxes", name, get_args(BuiltInSandbox))
+        return check_plugin_name("sandboxes", name, SANDBOXES)
 
     @classmethod
     def for_a_run(cls, *, store: str | None = None, ray: str | None = None, **given: Any) -> Self:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from trialforge import events
 from trialforge.decide.budget import Ending
+from trialforge.errors import BadInput, ModelRefused
 from trialforge.records import Trial
 from trialforge.state.fold import State
 from trialforge.text import one_line
@@ -39,3 +40,9 @@ def unless_nothing_proposed(ending: Ending, trials: Sequence[Trial]) -> Ending:
         f"No specialist made an edit in this run. Trial {answered[-1].number}, by {answered[-1].specialist}: "
         f"{one_line(empty[-1].feedback, 500)}",
     )
+
+
+def ending_of(fault: Exception) -> Ending:
+    if isinstance(fault, BadInput):
+        return Ending("model_refused" if isinstance(fault, ModelRefused) else "bad_input", str(fault))
+    return Ending("harness_fault", str(fault))

@@ -5,10 +5,10 @@ from collections.abc import Hashable
 
 from trialforge import events
 from trialforge.decide.budget import Ending, Stops
-from trialforge.decide.endings import IN_A_ROW
+from trialforge.decide.endings import IN_A_ROW, ending_of
 from trialforge.decide.next_trial import fresh_seed
 from trialforge.decide.trial_plan import EvaluationRequest
-from trialforge.errors import BadInput, HarnessFault, MachineUnusable, ModelRefused, ModelUnavailable
+from trialforge.errors import BadInput, HarnessFault, MachineUnusable, ModelUnavailable
 from trialforge.flows.engine.context import Campaign
 from trialforge.flows.engine.voided import check_task_in_place
 from trialforge.flows.engine.workers import Started, Workers
@@ -31,7 +31,7 @@ def handle_step_error(campaign: Campaign, key: Hashable, done: Started) -> None:
     except ModelUnavailable as error:
         campaign.end(Ending("model_unavailable", str(error), Stops.PROPOSALS))
     except BadInput as error:
-        campaign.halt(Ending("model_refused" if isinstance(error, ModelRefused) else "bad_input", str(error)))
+        campaign.halt(ending_of(error))
     except Exception as error:
         # A bug that one proposal sets off is labelled like any fault of ours, or no run would get past it.
         log.error("A fault of the harness: %s", error, exc_info=not isinstance(error, HarnessFault | OSError))

@@ -6,7 +6,7 @@ from functools import partial
 
 from trialforge import events
 from trialforge.decide.budget import Ending, Stops
-from trialforge.decide.endings import circuit_breaker, unless_nothing_proposed
+from trialforge.decide.endings import circuit_breaker, ending_of, unless_nothing_proposed
 from trialforge.decide.next_trial import STRIKES, next_trial, would_repeat_itself
 from trialforge.decide.trial_plan import EvaluationRequest, next_need
 from trialforge.flows.engine.baseline import measure_baseline
@@ -27,9 +27,15 @@ log = logging.getLogger(__name__)
 def run_campaign(campaign: Campaign, launch: Launch) -> Ending:
     """A whole run: the baseline, the search and the certificate."""
     first = min(campaign.state.pending, default=len(campaign.state.trials))
-    ending = measure_baseline(campaign, launch) or search(campaign, launch)
-    campaign.end(unless_nothing_proposed(replace(ending, stops=Stops.SEARCH), campaign.state.trials[first:]))
-    certify_if_due(campaign, launch)
+    try:
+        ending = measure_baseline(campaign, launch) or search(campaign, launch)
+        campaign.end(
+            unless_nothing_proposed(replace(ending, stops=Stops.SEARCH), campaign.state.trials[first:])
+        )
+        certify_if_due(campaign, launch)
+    except Exception as fault:
+        campaign.halt(ending_of(fault))
+        raise
     return present(campaign.ending)
 
 

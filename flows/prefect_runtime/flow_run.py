@@ -16,19 +16,13 @@ from trialforge.flows.prefect_runtime.ui_updates import updating_ui
 
 def run_in_flow(campaign: Campaign, tasks: AsPrefectTasks, *, shows_head: bool = True) -> Ending:
     with updating_ui(campaign, shows_head=shows_head):
-        ending = None
         try:
-            ending = run_campaign(campaign, tasks)
-            return ending
+            return run_campaign(campaign, tasks)
         except Pause:
             campaign.halt(Ending("stopped", "It was suspended in Prefect."))
             raise
-        except Exception as fault:
-            ending = Ending("harness_fault", str(fault))
-            campaign.halt(ending)
-            raise
         finally:
-            if ending := ending or campaign.halted:
+            if ending := campaign.search_ended:
                 announce("ended", campaign.state, end=ending.end, reason=ending.reason)
 
 

@@ -6,14 +6,15 @@ from typing import Any
 from pydantic import Field
 
 from trialforge.config.load import TaskFile, bundled_tasks, load_task
-from trialforge.config.run_options import RunOptions
+from trialforge.config.run_options import SANDBOXES, RunOptions
 from trialforge.errors import BadInput
 from trialforge.lineage.home import find_home
+from trialforge.plugins import plugin_names
 
 
-def _field(title: str, default: object, description: str) -> Any:
+def _field(title: str, default: object, description: str, **schema: Any) -> Any:
     # Prefect overwrites a field's own `title` with the parameter's name.
-    return Field(default=default, description=description, json_schema_extra={"title": title})
+    return Field(default=default, description=description, json_schema_extra={"title": title, **schema})
 
 
 TASK = _field("Task", ..., "A bundled task's name, or the absolute path of a task.yaml or its folder.")
@@ -24,7 +25,12 @@ TIME = _field("Time", "", "This run's wall time: 90s, 5m, 8h. Default: the task'
 MODEL = _field("Model", "", "For the llm specialists, at the worker's OPENAI_BASE_URL. Default: none.")
 SLOTS = _field("Slots", None, "Evaluations at once. Default: what the machine fits.")
 GPUS = _field("GPUs", "", "Such as 2,3. Default: the worker's CUDA_VISIBLE_DEVICES.")
-SANDBOX = _field("Sandbox", "auto", "Where stages run. auto takes Docker, else bubblewrap.")
+SANDBOX = _field(
+    "Sandbox",
+    "auto",
+    "Where stages run. auto takes Docker, else bubblewrap.",
+    enum=plugin_names("sandboxes", SANDBOXES),
+)
 STORE = _field("Store", "", "s3://BUCKET/PREFIX, for a copy of the campaign. Default: TRIALFORGE_STORE.")
 RAY = _field("Ray cluster", "", "The address of the cluster that evaluates. Default: TRIALFORGE_RAY.")
 CERTIFY = _field("Certify", True, "End with a certificate if the head has none.")

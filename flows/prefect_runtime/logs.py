@@ -30,14 +30,8 @@ class _ToFlowRun(logging.Handler):
         self._logger.log(record.levelno, "%s", safe(self.format(record)))
 
 
-def _is_news(record: logging.LogRecord) -> bool:
-    """While its server is away, Prefect prints each event that it will send later. The board says so once."""
-    return not str(record.msg).startswith("Service %r failed")
-
-
 @contextmanager
 def logging_to_flow_run() -> Iterator[None]:
-    logging.getLogger("prefect._internal.concurrency").addFilter(_is_news)
     ours, handler = logging.getLogger("trialforge"), _ToFlowRun()
     level = ours.level
     ours.setLevel(logging.INFO)

@@ -21,6 +21,8 @@ from trialforge.lineage.locks import holding
 from trialforge.text import printable, tail
 
 STARTUP_SECONDS = 300
+server_given_up = threading.Event()
+"""A run ended while its server was away. At exit, Prefect would try each unsent event again for seconds."""
 
 
 class ChildServer:

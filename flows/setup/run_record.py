@@ -7,8 +7,9 @@ from contextlib import contextmanager
 
 from trialforge import events
 from trialforge.decide.budget import Ending
+from trialforge.decide.endings import ending_of
 from trialforge.decide.next_trial import fresh_seed
-from trialforge.errors import BadInput, TrialforgeError
+from trialforge.errors import TrialforgeError
 from trialforge.flows.engine.context import Campaign
 from trialforge.records import present
 from trialforge.state.messages import narrate
@@ -30,7 +31,7 @@ def recording_the_run(
     try:
         yield
     except TrialforgeError as error:
-        fault = Ending("bad_input" if isinstance(error, BadInput) else "harness_fault", str(error))
+        fault = ending_of(error)
         raise
     finally:
         ending = campaign.search_ended or fault

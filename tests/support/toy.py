@@ -9,13 +9,12 @@ from pathlib import Path
 import yaml
 
 from trialforge import api
+from trialforge.api.campaigns import run_watched
 from trialforge.config.load import load_task
 from trialforge.config.run_options import RunOptions
 from trialforge.flows.engine.loop import run_campaign
 from trialforge.flows.engine.workers import in_thread
-from trialforge.flows.setup.open import open_campaign
 from trialforge.lineage.home import find_home
-from trialforge.state.summary import summarize
 
 TRAIN = """\
 import os, random, time
@@ -76,11 +75,11 @@ def setting(**values) -> str:
 
 
 def run_in_threads(task, **options):
-    """A whole run, as `api.run` makes it but without Prefect, which takes seconds to start."""
-    options = RunOptions.checked(**{"home": find_home(), "sandbox": "process", "seed": 1} | options)
-    with open_campaign(load_task(task, options.home), options) as campaign:
-        run_campaign(campaign, in_thread)
-    return summarize(campaign.state, held=False)
+    """The path of `api.run`, with the steps in plain threads: Prefect takes seconds to start."""
+    options = RunOptions.for_a_run(**{"home": find_home(), "sandbox": "process", "seed": 1} | options)
+    return run_watched(
+        load_task(task, options.home), options, conduct=lambda opened, _: run_campaign(opened, in_thread)
+    )
 
 
 def column(name, view="trials", where="true", order="trial"):

@@ -89,6 +89,7 @@ def test_named_numbers_give_the_niches(tmp_path):
 def test_a_niche_that_no_evaluation_reports_is_refused(tmp_path):
     with pytest.raises(BadInput, match=r"`search.niches` names los\b.* loss"):
         run_in_threads(toy_task(tmp_path, search={"niches": {"los": 1}}), trials=1)
+    assert api.status("toy").state == "bad_input"
 
 
 def test_a_run_in_two_parts_decides_what_one_run_does(tmp_path):

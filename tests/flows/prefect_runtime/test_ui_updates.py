@@ -83,3 +83,14 @@ def test_a_run_shows_its_chains_artifacts_and_events_and_never_a_key(prefect_ser
     assert tasks[f"propose trial {3 - good} script"]["state"]["message"].endswith("[redacted] is wrong")
     assert "[redacted] is wrong" in server.logs(run)
     assert KEY not in f"{server.logs(run)} {tasks} {artifacts} {ended}"
+
+
+@pytest.mark.service
+def test_a_wrong_task_file_ends_as_bad_input_in_the_lineage_and_in_prefect(prefect_server, tmp_path):
+    task = toy_task(tmp_path, search={"niches": {"los": 1}})
+    with pytest.raises(api.BadInput, match="names los"):
+        api.run(task, campaign="wrong", time="8h", sandbox="process")
+    server = Api(prefect_server)
+    (run,) = server.runs_named("wrong")
+    assert api.status("wrong").state == "bad_input"
+    assert server.state(run)["message"].startswith("bad_input: `search.niches`")

@@ -5,6 +5,7 @@ import secrets
 import socket
 import tempfile
 
+from trialforge.config.run_options import RunOptions
 from trialforge.errors import HarnessFault
 from trialforge.flows.engine.baseline import measure_baseline
 from trialforge.flows.engine.context import Campaign
@@ -13,15 +14,23 @@ from trialforge.flows.engine.workers import POLL_SECONDS, in_thread
 from trialforge.flows.prefect_runtime.server import ChildServer, bypass_proxy
 
 log = logging.getLogger(__name__)
+_SHOWN = {"trials", "time", "model", "slots", "gpus", "sandbox", "certify"}
 _TEMPORARY = {"PREFECT_SERVER_UI_ENABLED": "0", "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "0"}
 
 
-def run_locally(campaign: Campaign) -> None:
+def run_locally(campaign: Campaign, options: RunOptions | None = None) -> None:
     from prefect.settings import PREFECT_API_AUTH_STRING, PREFECT_API_URL, temporary_settings
+
+    def run_flow(*, server_ends_too: bool) -> None:
+        from trialforge.flows.local_flow import LocalFlow
+
+        given = options.model_dump(include=_SHOWN, exclude_none=True) if options else {}
+        form = given | ({"time": f"{given['time']:g}s"} if "time" in given else {})
+        LocalFlow(campaign, server_ends_too=server_ends_too, form=form).run()
 
     if url := PREFECT_API_URL.value():
         _check_reachable(url)
-        _run_flow(campaign, server_ends_too=False)
+        run_flow(server_ends_too=False)
         return
 
     bypass_proxy("127.0.0.1")
@@ -38,13 +47,7 @@ def run_locally(campaign: Campaign) -> None:
         if not campaign.task.timed:
             campaign.end(measure_baseline(campaign, in_thread))
         if campaign.ending is None and _wait_for(server, campaign):
-            _run_flow(campaign, server_ends_too=True)
-
-
-def _run_flow(campaign: Campaign, *, server_ends_too: bool) -> None:
-    from trialforge.flows.prefect_runtime.local_flow import LocalFlow
-
-    LocalFlow(campaign, server_ends_too=server_ends_too).run()
+            run_flow(server_ends_too=True)
 
 
 def _wait_for(server: ChildServer, campaign: Campaign) -> bool:

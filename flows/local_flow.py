@@ -1,31 +1,33 @@
-"""The flow run of a campaign that this process has already opened.
+"""Runs the deployments' campaign flow on a campaign that this process has already opened.
 
 It lives in a thread, so that a stop can walk away from a server that does not answer.
 """
 
-import asyncio
 import contextvars
 import logging
 import math
 import threading
 import time
+from collections.abc import Mapping
+from typing import Any
 from uuid import UUID
 
-from prefect import State, flow
-from prefect._internal.concurrency.threads import get_global_loop
+from prefect import State
 from prefect.client.orchestration import get_client
 from prefect.client.schemas.filters import FlowRunFilter, TaskRunFilter
 from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogWorker
-from prefect.states import Failed
 
+from trialforge.decide.endings import ending_of
 from trialforge.errors import HarnessFault
+from trialforge.flows import deployed
 from trialforge.flows.engine.context import Campaign
 from trialforge.flows.engine.inbox import take_requests
 from trialforge.flows.engine.workers import POLL_SECONDS
 from trialforge.flows.prefect_runtime.flow_run import flow_state, run_in_flow
-from trialforge.flows.prefect_runtime.logs import logging_to_flow_run, safe
+from trialforge.flows.prefect_runtime.server import server_given_up
 from trialforge.flows.prefect_runtime.tasks import AsPrefectTasks
+from trialforge.records import present
 
 log = logging.getLogger(__name__)
 PATIENCE = 90
@@ -35,7 +37,9 @@ QUIET_SECONDS = 5
 
 
 class LocalFlow:
-    def __init__(self, campaign: Campaign, *, server_ends_too: bool) -> None:
+    def __init__(self, campaign: Campaign, *, server_ends_too: bool, form: Mapping[str, Any] = {}) -> None:
+        """`form` holds the run's options, for Prefect's UI to show."""
+        self._form = form
         self._campaign = campaign
         self._server_ends_too = server_ends_too
         self._tasks = AsPrefectTasks()
@@ -57,7 +61,7 @@ class LocalFlow:
             idle_since = min(idle_since, time.monotonic())
             if time.monotonic() - idle_since > (PATIENCE_ON_A_STOP if campaign.halted else PATIENCE):
                 log.warning("Prefect's server may have missed the end of this run. The lineage is whole.")
-                _drop_unsent()
+                server_given_up.set()
                 break  # with the lock, so that a flow that has not begun never does
             self._conducting.release()
         if self._fault:
@@ -65,19 +69,26 @@ class LocalFlow:
         if not self._began and not campaign.halted:
             raise HarnessFault("Prefect's server did not start the flow. Check it and its key")
 
-    def _flow(self) -> None:
-        @flow(name="campaign", flow_run_name=self._campaign.state.name, persist_result=False, retries=0)
-        def run() -> State[None]:
-            with self._conducting, logging_to_flow_run():
-                self._began = True
-                try:
-                    return flow_state(run_in_flow(self._campaign, self._tasks))
-                except Exception as fault:  # noqa: BLE001 (`run` raises it)
-                    self._fault = fault
-                    return Failed(message=safe(f"harness_fault: {fault}"))
+    def _conduct(self) -> State[None]:
+        with self._conducting:
+            self._began = True
+            try:
+                return flow_state(run_in_flow(self._campaign, self._tasks))
+            except Exception as fault:  # noqa: BLE001 (`run` raises it)
+                self._fault = fault
+                return flow_state(ending_of(fault))
 
+    def _flow(self) -> None:
+        deployed.already_open.set(self._conduct)
+        state = self._campaign.state
         try:
-            flow_run = run(return_state=True).state_details.flow_run_id
+            flow_run = deployed.campaign(
+                task=present(present(state.task).reference),
+                campaign=state.name,
+                home=str(self._campaign.ledger.folder.home),
+                return_state=True,
+                **self._form,
+            ).state_details.flow_run_id
             for worker in (EventsWorker, APILogWorker):
                 worker.drain_all()
             if self._server_ends_too and flow_run:
@@ -89,7 +100,7 @@ class LocalFlow:
                 self._fault = HarnessFault(
                     f"Prefect's server did not start the flow: {error}. Check it and its key"
                 )
-            _drop_unsent()
+            server_given_up.set()
 
     def _wait_until_recorded(self, flow_run: UUID) -> None:
         """The server queues task runs in memory, and loses what it has not stored when it ends."""
@@ -106,17 +117,3 @@ class LocalFlow:
                 if stored >= self._tasks.launched:
                     return
                 time.sleep(POLL_SECONDS)
-
-
-def _drop_unsent() -> None:
-    """At exit Prefect would retry every queued event for seconds, and it has no public way to give up."""
-
-    async def cancel_senders() -> None:
-        for _ in range(5):  # a cancelled sender then waits to close its connection
-            for task in asyncio.all_tasks():
-                if getattr(task.get_coro(), "__qualname__", "") == "_QueueServiceBase._run":
-                    task.cancel()
-            await asyncio.sleep(0.05)
-
-    if loop := get_global_loop().loop:
-        asyncio.run_coroutine_threadsafe(cancel_senders(), loop)
