@@ -37,6 +37,9 @@ def run(
     seed: int | None = None,
     store: str | None = None,
     ray: str | None = None,
+    slurm: str | None = None,
+    executor: str | None = None,
+    image: str | None = None,
     home: str | Path | None = None,
 ) -> Summary:
     """Start or continue a campaign, as `trialforge run` does. The summary's `state` names its end."""
@@ -53,6 +56,9 @@ def run(
         seed=seed,
         store=store,
         ray=ray,
+        slurm=slurm,
+        executor=executor,
+        image=image,
     )
     return run_watched(load.load_task(task, options.home), options)
 

@@ -89,7 +89,13 @@ def fork(campaign: str, trial: int | str, name: str, *, home: str | Path | None 
         shutil.rmtree(code)
         forked_from = f"trial {found.number} of {campaign}"
         ledger.record(
-            state.task.model_copy(update={"forked_from": forked_from, "digests": {RECIPE: tree}}),
+            state.task.model_copy(
+                update={
+                    "forked_from": forked_from,
+                    "trusted_fork": state.authorship.trusts(found.number),
+                    "digests": {RECIPE: tree},
+                }
+            ),
             events.Forked(looks=state.looks),
             *(events.Noted(text=text) for text in state.notes),
             events.RunEnded(end="forked", reason=f"It starts from {forked_from}, and has not run yet."),

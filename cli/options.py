@@ -29,8 +29,8 @@ Gpus = Annotated[
 Sandbox = Annotated[
     str,
     typer.Option(
-        metavar="[auto|docker|bubblewrap|process|PLUGIN]",
-        help="Where stages run. auto takes Docker, else bubblewrap.",
+        metavar="[auto|docker|bubblewrap|apptainer|process|PLUGIN]",
+        help="Where stages run. auto takes Docker, else bubblewrap, else Apptainer.",
     ),
 ]
 Store = Annotated[
@@ -42,6 +42,20 @@ Store = Annotated[
 Ray = Annotated[
     str | None,
     typer.Option(metavar="ADDRESS", help="Evaluate on this Ray cluster. Default: TRIALFORGE_RAY."),
+]
+Slurm = Annotated[
+    str | None,
+    typer.Option(metavar="PARTITION", help="Evaluate as Slurm jobs. Default: TRIALFORGE_SLURM."),
+]
+Executor = Annotated[
+    str | None,
+    typer.Option(
+        metavar="PLUGIN", help="Evaluate with another package's executor. Default: TRIALFORGE_EXECUTOR."
+    ),
+]
+Image = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="The Docker image that stages run in, whatever the task says."),
 ]
 Model = Annotated[
     str | None, typer.Option(metavar="NAME", help="The model of the llm specialists, at OPENAI_BASE_URL.")

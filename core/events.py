@@ -79,6 +79,10 @@ class TaskSet(Record):
     """Of all that must not change under the campaign's scores."""
     forked_from: str | None = None
     """The trial whose code stands in for the recipe on disk."""
+    trusted_fork: bool = False
+    """Whether that code is known to be no model's."""
+    image: str | None = None
+    """What `--image` put in place of the task's own runtime."""
     lessons: tuple[Lessons, ...] = ()
     """From the campaigns that `learn_from` names, as they stood when this run started."""
     command: str | None = None
@@ -96,6 +100,8 @@ class RunStarted(Record):
     slots: int
     caveats: tuple[str, ...] = ()
     """What the machine could not enforce. Certificates repeat them."""
+    tuners: tuple[str, ...] | None = None
+    """Its specialists that only move constants, and write no code."""
 
 
 class RunEnded(Record):

@@ -119,6 +119,8 @@ class Measurement(Record):
     feedback: str = ""
     """The scorer's own words."""
     stage_seconds: dict[str, float] = {}
+    queue_seconds: float = 0
+    """How long it waited for a cluster to start it. No budget of evaluator time counts this."""
     peak_memory: int | None = None
     log_tail: str = ""
     """The end of what `smoke` and `run` printed. Specialists may read it."""

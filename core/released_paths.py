@@ -134,9 +134,7 @@ MOVED = {
     "flows.submit": "flows.released_calls",
     "flows.tasks": "flows.prefect_runtime.tasks",
     "flows.team": "flows.engine.team lineup=flows.engine.team:active_specialists",
-    "flows.venue": "flows.setup.executors Venue=flows.setup.executors:Executor "
-    "on_this_machine=flows.setup.executors:local_executor "
-    "on_the_cluster=flows.setup.executors:ray_executor",
+    "flows.venue": "flows.setup.executors.released_calls Venue=flows.setup.executors.protocol:OpenExecutor",
     "flows.workers": "flows.engine.workers",
     "gates": "decide.gates Reading=decide.gates:GateValue",
     "lesson_book": "state.active_lessons",

@@ -1,12 +1,9 @@
 """What each stage is given: its folders, its variables and its limits."""
 
-import os
 import shutil
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
-
-import psutil
 
 from trialforge.config.parameters import PARAMETERS_FILE, spell, values_of
 from trialforge.config.task import ScoreStage, Stage, Task
@@ -15,6 +12,7 @@ from trialforge.evaluators.data.digests import NOT_CONTENT
 from trialforge.evaluators.data.held_out import nested_in
 from trialforge.evaluators.scores import REPORT_BYTES
 from trialforge.records import Split
+from trialforge.sandbox.host.capacity import capacity
 from trialforge.sandbox.protocol import Caps, Job
 
 
@@ -29,8 +27,7 @@ class StageRequest:
 
 
 def caps_for(stage: Stage | ScoreStage, slots: int) -> Caps:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    memory = psutil.virtual_memory().total
+    cores, memory = astuple(capacity())
     return Caps(
         seconds=stage.timeout,
         memory=min(stage.memory or memory * 3 // 4, memory),

@@ -27,10 +27,11 @@ from trialforge.sandbox.host.mounts import (
 )
 from trialforge.sandbox.host.orphans import MARK_VARIABLE, Owner
 from trialforge.sandbox.host.usage import reserved_cores
-from trialforge.sandbox.protocol import Job, Outcome, SandboxName
+from trialforge.sandbox.protocol import Caps, Job, Outcome, SandboxName
 from trialforge.text import one_line
 
 _SPARE_IDS = range(60706, 61184)  # no account has them, in systemd's map of ids
+SETTINGS = Path("/proc/sys")
 _turns = itertools.count(os.getpid() * 31)
 
 
@@ -53,13 +54,32 @@ def bubblewrap_problem() -> str | None:
     if platform.system() != "Linux":
         return "bubblewrap needs Linux"
     if not shutil.which("bwrap"):
-        return "bubblewrap is not installed (`sudo apt install bubblewrap`)"
+        return "bubblewrap is not installed (`sudo apt install bubblewrap`, or `conda install conda-forge::bubblewrap`)"
     words = [*bwrap(), "--unshare-net", "--ro-bind", "/", "/", "--proc", "/proc", "/bin/sh", "-c", ":"]
     done = subprocess.run(words, stdin=subprocess.DEVNULL, capture_output=True, check=False)
     if done.returncode:
         said = one_line(done.stderr.decode(errors="replace"), 200)
-        return f"bubblewrap does not work here ({said}); it needs permission to create namespaces"
+        return f"bubblewrap does not work here ({said}); {_namespace_cure()}"
     return None
+
+
+def _namespace_cure() -> str:
+    """By the kernel setting that denies it namespaces."""
+
+    def is_set(name: str, value: str) -> bool:
+        return (file := SETTINGS / name).exists() and file.read_text().strip() == value
+
+    if is_set("kernel/apparmor_restrict_unprivileged_userns", "1") and os.geteuid() != 0:
+        return (
+            "AppArmor denies it namespaces, so load its profile: `sudo apt install apparmor-profiles && "
+            "sudo ln -s /usr/share/apparmor/extra-profiles/bwrap-userns-restrict /etc/apparmor.d/ && "
+            "sudo apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict`"
+        )
+    if is_set("kernel/unprivileged_userns_clone", "0"):
+        return "allow namespaces with `sudo sysctl kernel.unprivileged_userns_clone=1`"
+    if is_set("user/max_user_namespaces", "0"):
+        return "allow namespaces with `sudo sysctl user.max_user_namespaces=15000`"
+    return "it needs permission to create namespaces, which a container has only with `--privileged`"
 
 
 @cache
@@ -67,7 +87,7 @@ def _sizes_tmpfs() -> bool:
     return b"--size" in subprocess.run([bwrap()[0], "--help"], capture_output=True, check=False).stdout
 
 
-def _user() -> User:
+def job_user() -> User:
     """Root's jobs take turns among spare ids, so that one's process limit is not another's."""
     if os.geteuid() != 0:
         return harness_user()
@@ -83,8 +103,9 @@ class BubblewrapSandbox:
         self._interpreter, self._hidden, self._owner = interpreter, hidden, owner
 
     def run(self, job: Job, cancel: threading.Event) -> Outcome:
-        job, mark, devices = with_driver(job), self._owner.new_mark(), find_devices(job.gpus)
-        with scratch_for(job, job.workdir.parent / mark, _user()) as scratch:
+        job = self._interpreter.given_to(with_driver(job))
+        mark, devices = self._owner.new_mark(), find_devices(job.gpus)
+        with scratch_for(job, job.workdir.parent / mark, job_user()) as scratch:
             view = build_view(job, scratch, self._interpreter, self._hidden)
             env = environment(job, view.places, f"{BIN}:{self._interpreter.executable.parent}:{SYSTEM_PATH}")
             env["CUDA_VISIBLE_DEVICES"] = devices.visible
@@ -134,14 +155,19 @@ def _files(job: Job, view: View, scratch: Scratch, nodes: tuple[Path, ...]) -> l
 
 
 def _privileges(job: Job, user: User) -> list[str]:
-    limit = ["prlimit", f"--nproc={process_backstop(job.caps)}", "--core=0"]
+    # bubblewrap's own --uid would still be root on the host. So it mounts as root, and setpriv steps down.
+    kept = [word for name in ("SETUID", "SETGID", "SETPCAP") for word in ("--cap-add", f"CAP_{name}")]
     if user == harness_user():
         # Before Linux 5.14 the limit would count all of the user's processes, outside the sandbox too.
         kernel = tuple(map(int, re.findall(r"\d+", platform.release())[:2]))
-        return ["--unshare-user", "--", *(limit if kernel >= (5, 14) else ())]
-    # bubblewrap's own --uid would still be root on the host. So it mounts as root, and setpriv steps down.
-    kept = [word for name in ("SETUID", "SETGID", "SETPCAP") for word in ("--cap-add", f"CAP_{name}")]
+        return ["--unshare-user", "--", *(limited(job.caps, user) if kernel >= (5, 14) else ())]
+    return [*kept, "--", *limited(job.caps, user)]
+
+
+def limited(caps: Caps, user: User) -> list[str]:
+    """The words that run a command as the job's user, under the kernel's limit on processes."""
+    limit = ["prlimit", f"--nproc={process_backstop(caps)}", "--core=0"]
     step_down = (
         f"setpriv --reuid={user.uid} --regid={user.gid} --clear-groups --inh-caps=-all --bounding-set=-all"
     )
-    return [*kept, "--", *step_down.split(), *limit]
+    return limit if user == harness_user() else [*step_down.split(), *limit]

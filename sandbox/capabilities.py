@@ -29,6 +29,12 @@ GAPS: dict[SandboxName, dict[str, str]] = {
         "syscalls": "no seccomp filter",
         "image": "refused",
     },
+    "apptainer": {
+        "cpu_fraction": "rounds up to whole cores",
+        "shm": "counts it toward `disk`",
+        "syscalls": "no seccomp filter",
+        "image": "refused",
+    },
     "process": {
         "escapees": "may miss it",
         "cpu_fraction": "rounds up to whole cores",

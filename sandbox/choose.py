@@ -1,28 +1,28 @@
 """Picks a sandbox, and proves that it works before a campaign leans on it."""
 
-import tempfile
-import threading
-from pathlib import Path
+import os
+import shutil
 
 from trialforge.config.run_options import SandboxChoice
 from trialforge.errors import BadInput, HarnessFault
 from trialforge.plugins import load_plugin
+from trialforge.sandbox.apptainer import ApptainerSandbox
 from trialforge.sandbox.bubblewrap import BubblewrapSandbox, bubblewrap_problem
-from trialforge.sandbox.host.interpreter import find_interpreter
+from trialforge.sandbox.host.interpreter import LIBRARY_CURE, find_interpreter
 from trialforge.sandbox.host.orphans import Owner
+from trialforge.sandbox.probe import probe
 from trialforge.sandbox.process import ProcessSandbox
-from trialforge.sandbox.protocol import Caps, Job, Runtime, Sandbox, SandboxName
-from trialforge.text import one_line
+from trialforge.sandbox.protocol import Runtime, Sandbox, SandboxName
 
 UNCONFINED = "Stages run as plain processes: a candidate can reach the network and all of your files."
-_PROBE_CAPS = Caps(seconds=120, memory=10**9, cpus=64, processes=256, disk=10**8, output=10**6, shm=10**6)
+_WITHOUT_IMAGES = ("bubblewrap", "apptainer", "process")
 
 
 def open_sandbox(
     choice: SandboxChoice, runtime: Runtime, *, owner: str, may_fall_back: bool
 ) -> tuple[Sandbox, list[str]]:
     """The sandbox, and notices for the user. What dead runs of `owner` left behind is swept first."""
-    if (key := runtime.image_key) and choice in ("bubblewrap", "process"):
+    if (key := runtime.image_key) and choice in _WITHOUT_IMAGES:
         raise BadInput(
             f"the task's `{key}` needs Docker, not --sandbox {choice}; use Docker, or remove `{key}`"
         )
@@ -30,13 +30,15 @@ def open_sandbox(
     ours.sweep()
     if choice != "auto" or runtime.image_key:
         sandbox = _open("docker" if choice == "auto" else choice, runtime, ours)
-        return sandbox, [UNCONFINED] if choice == "process" else []
+        return sandbox, [UNCONFINED] if choice == "process" else _notices(sandbox)
     problems: list[str] = []
-    for name in ("docker", "bubblewrap"):
+    for name in automatic_choices():
         try:
-            return _open(name, runtime, ours), [f"Using {name}: {problem}." for problem in problems]
+            sandbox = _open(name, runtime, ours)
         except HarnessFault as fault:
             problems.append(str(fault))
+        else:
+            return sandbox, [f"Using {name}: {problem}." for problem in problems] + _notices(sandbox)
     causes = "".join(f"\n  {problem}" for problem in problems)
     if not may_fall_back:
         raise HarnessFault(
@@ -46,39 +48,57 @@ def open_sandbox(
     return _open("process", runtime, ours), [f"{problem}." for problem in problems] + [UNCONFINED]
 
 
-def _open(name: SandboxName, runtime: Runtime, owner: Owner) -> Sandbox:
-    sandbox: Sandbox
-    if name == "process":
-        return ProcessSandbox(find_interpreter(runtime.python), owner)
-    if name == "docker":
-        from trialforge.sandbox.docker.sandbox import DockerSandbox
+def automatic_choices() -> list[SandboxName]:
+    """In order. Not Docker in a Slurm job, since a container would run outside the job's limits."""
+    if "SLURM_JOB_ID" in os.environ:
+        return ["bubblewrap", "apptainer"]
+    return ["docker", "bubblewrap", *(["apptainer"] if shutil.which("apptainer") else [])]
 
-        sandbox = DockerSandbox(runtime, owner)
-    elif name != "bubblewrap":
-        sandbox = load_plugin("sandboxes", name, {})(runtime, owner)
-        sandbox.name = name  # the journal keeps it, and a replay opens the sandbox by it
-    elif problem := bubblewrap_problem():
-        raise HarnessFault(problem)
-    else:
-        sandbox = BubblewrapSandbox(find_interpreter(runtime.python), runtime.hidden, owner)
-    if problem := _probe(sandbox, ":" if runtime.image_key else "python -c ''", owner):
-        if runtime.image_key:
-            cure = "the image needs /bin/sh, and the engine must be on this machine"
-            raise HarnessFault(f"Docker cannot run {runtime.image or runtime.dockerfile} ({problem}); {cure}")
-        cure = "make it readable to all users, or set `image` in the task file"
-        raise HarnessFault(f"{name} cannot run {sandbox.image} ({problem}); {cure}")
+
+def caveats_of(sandbox: Sandbox) -> tuple[str, ...]:
+    """The limits that it cannot enforce on this machine, if it knows of any."""
+    return tuple(getattr(sandbox, "caveats", ()))
+
+
+def _notices(sandbox: Sandbox) -> list[str]:
+    return [*getattr(sandbox, "notices", ()), *caveats_of(sandbox)]
+
+
+def _open(name: SandboxName, runtime: Runtime, owner: Owner) -> Sandbox:
+    sandbox = _create(name, runtime, owner)
+    if name == "process":
+        return sandbox
+    try:
+        probe(sandbox, ":" if runtime.image_key else "python -c ''", owner)
+    except HarnessFault as fault:
+        what = runtime.image or runtime.dockerfile or sandbox.image
+        raise HarnessFault(f"{name} cannot run {what}: {fault}{_cure(str(fault), runtime)}") from fault
     return sandbox
 
 
-def _probe(sandbox: Sandbox, command: str, owner: Owner) -> str | None:
-    with tempfile.TemporaryDirectory(prefix=owner.new_mark()) as root:
-        job = Job(f'{command} && : >"$TRIAL_OUTPUT/ran"', Path(root, "work"), Path(root, "out"), _PROBE_CAPS)
-        job.workdir.mkdir()
-        job.output.mkdir()
-        try:
-            outcome = sandbox.run(job, threading.Event())
-        except HarnessFault as fault:
-            return str(fault)
-        if (job.output / "ran").exists():
-            return None
-        return one_line(outcome.stderr, 300) or "its output did not arrive"
+def _create(name: SandboxName, runtime: Runtime, owner: Owner) -> Sandbox:
+    if name == "docker":
+        from trialforge.sandbox.docker.sandbox import DockerSandbox
+
+        return DockerSandbox(runtime, owner)
+    if name not in _WITHOUT_IMAGES:
+        sandbox: Sandbox = load_plugin("sandboxes", name, {})(runtime, owner)
+        sandbox.name = name  # the journal keeps it, and a replay opens the sandbox by it
+        return sandbox
+    if name == "bubblewrap" and (problem := bubblewrap_problem()):
+        raise HarnessFault(problem)
+    python = find_interpreter(runtime.python, runtime.library_path)
+    if name == "process":
+        return ProcessSandbox(python, owner)
+    return (BubblewrapSandbox if name == "bubblewrap" else ApptainerSandbox)(python, runtime.hidden, owner)
+
+
+def _cure(problem: str, runtime: Runtime) -> str:
+    """Only one that fits what went wrong. An engine's own faults come with theirs."""
+    if runtime.image_key:
+        return "; the image needs /bin/sh" if "/bin/sh" in problem else ""
+    if "shared libraries" in problem:
+        return f"; {LIBRARY_CURE}"
+    if "Docker engine" in problem:
+        return ""
+    return "; make it readable to all users, or use Docker with --image"

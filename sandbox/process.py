@@ -24,7 +24,8 @@ class ProcessSandbox:
         self._interpreter, self._owner = interpreter, owner
 
     def run(self, job: Job, cancel: threading.Event) -> Outcome:
-        job, mark, python = with_driver(job), self._owner.new_mark(), self._interpreter.executable
+        job = self._interpreter.given_to(with_driver(job))
+        mark, python = self._owner.new_mark(), self._interpreter.executable
         # Not beside the job's folders: sockets are made under TMPDIR, and their paths must be short.
         root = Path(tempfile.gettempdir(), mark)
         with scratch_for(job, root, harness_user()) as scratch:

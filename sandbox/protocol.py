@@ -4,7 +4,9 @@ import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Literal, Protocol, Self
+
+from trialforge.config.task import Task
 
 SandboxName = str
 """`docker`, `bubblewrap`, `process`, or what `--sandbox` calls one from another package."""
@@ -23,6 +25,25 @@ class Runtime:
     `inputs` may lie inside a hidden folder, and stay visible."""
     dockerfile: Path | None = None
     """Builds the image."""
+    library_path: str = ""
+    """The task's LD_LIBRARY_PATH, in case `python` needs it."""
+    code: tuple[Path, ...] = ()
+    commands: tuple[str, ...] = ()
+    """With `code`, they say which packages an image needs, where one has to be built."""
+
+    @classmethod
+    def of(cls, task: Task, hidden: tuple[Path, ...]) -> Self:
+        return cls(
+            task.image,
+            task.python,
+            hidden,
+            task.dockerfile,
+            task.env.get("LD_LIBRARY_PATH", ""),
+            tuple(filter(None, [task.recipe, task.stages.score.files])),
+            tuple(
+                filter(None, [task.rules.check, *(stage.command for stage in task.stages.named().values())])
+            ),
+        )
 
     @property
     def image_key(self) -> str | None:

@@ -140,7 +140,7 @@ class CommandSpecialist:
 def _measured_with(task: Task) -> tuple[Path, ...]:
     """What a command may read but not change, since a change would move scores."""
     data = [stage.data_for(split) for stage in task.stages.named().values() for split in ("dev", "test")]
-    python = find_interpreter(task.python).essentials
+    python = find_interpreter(task.python, task.env.get("LD_LIBRARY_PATH", "")).essentials
     return tuple(filter(None, (task.recipe, task.prompts, *task.knowledge, *task.mounts, *data, *python)))
 
 

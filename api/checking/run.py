@@ -44,10 +44,13 @@ def check(
     sandbox: SandboxChoice = "auto",
     gpus: str | None = None,
     slots: int | None = None,
+    image: str | None = None,
     home: str | Path | None = None,
 ) -> Checked:
     """Measure the baseline and ask each model once, as `trialforge check` does. No campaign is left."""
-    options = RunOptions.checked(home=find_home(home), model=model, sandbox=sandbox, gpus=gpus, slots=slots)
+    options = RunOptions.checked(
+        home=find_home(home), model=model, sandbox=sandbox, gpus=gpus, slots=slots, image=image
+    )
     return check_task(load_task(task, options.home), options)
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from trialforge.cli.options import Format, Gpus, Model, Sandbox, Slots, TaskName
+from trialforge.cli.options import Format, Gpus, Image, Model, Sandbox, Slots, TaskName
 from trialforge.cli.output import print_json, print_table, say
 from trialforge.errors import BadInput, TrialforgeError
 from trialforge.lineage.home import find_home
@@ -57,12 +57,13 @@ def check(
     sandbox: Sandbox = "auto",
     gpus: Gpus = None,
     slots: Slots = None,
+    image: Image = None,
     output_format: Format = "text",
 ) -> None:
     """Try a task before a night is spent on it."""
     from trialforge.api.checking import run
 
-    checked = run.check(task, model=model, sandbox=sandbox, gpus=gpus, slots=slots)
+    checked = run.check(task, model=model, sandbox=sandbox, gpus=gpus, slots=slots, image=image)
     if output_format == "json":
         print_json(checked)
     else:

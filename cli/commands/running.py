@@ -5,7 +5,20 @@ from typing import Annotated
 import typer
 
 from trialforge import api
-from trialforge.cli.options import CampaignName, Format, Gpus, Model, Ray, Sandbox, Slots, Store, TaskName
+from trialforge.cli.options import (
+    CampaignName,
+    Executor,
+    Format,
+    Gpus,
+    Image,
+    Model,
+    Ray,
+    Sandbox,
+    Slots,
+    Slurm,
+    Store,
+    TaskName,
+)
 from trialforge.cli.output import print_json, print_table, say
 from trialforge.errors import BadInput, TrialforgeError
 from trialforge.lineage.home import find_home
@@ -27,6 +40,9 @@ def run(
     seed: Annotated[int | None, typer.Option(metavar="N", help="All other seeds follow from it.")] = None,
     store: Store = None,
     ray: Ray = None,
+    slurm: Slurm = None,
+    executor: Executor = None,
+    image: Image = None,
     output_format: Format = "text",
 ) -> None:
     """Start or continue a campaign."""
@@ -46,6 +62,9 @@ def run(
         seed=seed,
         store=store,
         ray=ray,
+        slurm=slurm,
+        executor=executor,
+        image=image,
     )
     taskfile = load_task(task, options.home)
 

@@ -1,8 +1,9 @@
 """What a run is asked for, beside its task file."""
 
 import os
+import re
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 from pydantic import Field, ValidationError, field_validator
 
@@ -10,13 +11,13 @@ from trialforge.config.fields import Duration, Name, Section, StoreAddress, Text
 from trialforge.errors import BadInput
 from trialforge.plugins import check_plugin_name
 
-SANDBOXES = ("auto", "docker", "bubblewrap", "process")
+SANDBOXES = ("auto", "docker", "bubblewrap", "apptainer", "process")
 SandboxChoice = str
 """One of `SANDBOXES`, an entry point's name, or an import path."""
 MOST_SLOTS = 1024
 
 
-def from_environment(option: Literal["store", "ray"]) -> str | None:
+def from_environment(option: str) -> str | None:
     return os.environ.get(f"TRIALFORGE_{option.upper()}", "").strip() or None
 
 
@@ -33,6 +34,16 @@ class RunOptions(Section):
     seed: int | None = Field(default=None, ge=0)
     store: StoreAddress | None = None
     ray: Text | None = None
+    slurm: Text | None = None
+    executor: Text | None = None
+    image: str | None = None
+
+    @field_validator("slurm")
+    @classmethod
+    def _is_a_partition(cls, name: str | None) -> str | None:
+        if name and not re.fullmatch(r"[\w.,@+-]+", name):
+            raise ValueError(f"{name!r} is no partition's name; give one that `sinfo` lists")
+        return name
 
     @field_validator("sandbox")
     @classmethod
@@ -42,9 +53,10 @@ class RunOptions(Section):
     @classmethod
     def for_a_run(cls, *, store: str | None = None, ray: str | None = None, **given: Any) -> Self:
         """With the defaults that the environment holds."""
-        return cls.checked(
-            store=store or from_environment("store"), ray=ray or from_environment("ray"), **given
-        )
+        where = {"ray": ray, "slurm": given.pop("slurm", None), "executor": given.pop("executor", None)}
+        if not any(where.values()):
+            where = {option: from_environment(option) for option in where}
+        return cls.checked(store=store or from_environment("store"), **where, **given)
 
     @classmethod
     def checked(cls, **given: Any) -> Self:

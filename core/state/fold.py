@@ -11,6 +11,7 @@ from trialforge.records import Certificate, Evaluation, Failure, FailureLabel, T
 from trialforge.state.active_lessons import LessonBook
 from trialforge.state.ancestry import edits_in
 from trialforge.state.archive import Standings
+from trialforge.state.authorship import Authorship
 from trialforge.state.epoch import Epoch, Look
 from trialforge.stats.estimates import Experience
 
@@ -75,6 +76,7 @@ class State:
         self.drafts: dict[int, dict[int, events.Drafted]] = {}
         """By trial, then by place."""
         self.lessons = LessonBook()
+        self.authorship = Authorship()
         self.merged_into: dict[int, int] = {}
         self.side_runs: list[Evaluation] = []
         """Those of certificates, replays and ablations, which are no part of a trial's score."""
@@ -157,6 +159,7 @@ class State:
             self._spend(time=max(0.0, (at - self.updated_at).total_seconds() - jumped))
         if not isinstance(event, events.Noted):
             self.updated_at = at
+        self.authorship.apply(event)
         match event:
             case events.Created():
                 self.name, self.created_at = event.campaign, at

@@ -9,7 +9,7 @@ import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -82,7 +82,7 @@ class RemoteWorker:
         with _outside_home(task.dockerfile) as dockerfile:
             sandbox, self.notices = open_sandbox(
                 worker_config.sandbox,
-                Runtime(task.image, task.python, hidden, dockerfile),
+                replace(Runtime.of(task, hidden), dockerfile=dockerfile),
                 owner=str(folder),
                 may_fall_back=worker_config.may_fall_back,
             )

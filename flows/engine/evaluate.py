@@ -71,7 +71,9 @@ class Evaluations:
                         starting=lease.wait,
                         trained=lease.leave if overlaps else None,
                     )
-                held = max(0, time.monotonic() - lease.waited - paused_seconds() - before)
+                held = max(
+                    0, time.monotonic() - lease.waited - paused_seconds() - before - measurement.queue_seconds
+                )
                 return measurement
 
             attempt = partial(unspoiled, measure, self.task, self.ledger, order.trial)

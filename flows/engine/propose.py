@@ -31,6 +31,8 @@ def propose(campaign: Campaign, trial: Trial, cancel: threading.Event) -> None:
         campaign.ledger.record(with_retries(lambda: _merged(campaign, trial), cancel))
         return
     member, saved = campaign.team.get(trial.specialist or ""), _saved(campaign, trial)
+    if not campaign.state.authorship.is_proposed_by_a_specialist(trial.number):
+        member = None
     if member and not saved:
         distil_if_due(campaign, member, cancel)
     started = time.monotonic()

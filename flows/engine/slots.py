@@ -1,7 +1,6 @@
 """The places where evaluations run, each with GPUs of its own."""
 
 import logging
-import os
 import threading
 import time
 from collections import deque
@@ -9,10 +8,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Self
 
-import psutil
-
 from trialforge.config.task import Task
 from trialforge.errors import BadInput, Cancelled
+from trialforge.sandbox.host.capacity import capacity
 from trialforge.sandbox.host.gpus import available_gpus
 
 log = logging.getLogger(__name__)
@@ -132,10 +130,9 @@ def warn_if_crowded(task: Task, count: int) -> None:
 
 def _fitting(task: Task, by_gpus: int | None) -> int:
     """As many as the stages' stated needs allow. A run that states no share takes the machine."""
-    run = task.stages.run
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    by_cores = None if run.cpus is None else int(cores // run.cpus)
+    run, usable = task.stages.run, capacity()
+    by_cores = None if run.cpus is None else int(usable.cores // run.cpus)
     if task.timed or (by_gpus is None and by_cores is None):
         return 1
-    by_memory = None if run.memory is None else psutil.virtual_memory().total // run.memory
+    by_memory = None if run.memory is None else usable.memory // run.memory
     return max(1, min(count for count in (by_gpus, by_cores, by_memory) if count is not None))

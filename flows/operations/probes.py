@@ -60,12 +60,7 @@ class Probes:
         assert campaign.state.run is not None, "the campaign is open"
         sandbox, _ = open_sandbox(
             campaign.state.run.sandbox,
-            Runtime(
-                task.image,
-                task.python,
-                hidden_paths(replace(self.taskfile, task=task), folder.home),
-                task.dockerfile,
-            ),
+            Runtime.of(task, hidden_paths(replace(self.taskfile, task=task), folder.home)),
             owner=str(folder.path / "probes"),
             may_fall_back=False,
         )

@@ -25,7 +25,9 @@ from trialforge.flows.engine.baseline import changed_since, needs_baseline, snap
 from trialforge.flows.engine.context import Campaign, halting_on_signals
 from trialforge.flows.engine.inbox import drop_stale_stops
 from trialforge.flows.engine.team import active_specialists, form_team
-from trialforge.flows.setup.executors import local_executor, local_slots, only_trusted_authors, ray_executor
+from trialforge.flows.setup.executors.choose import choose_executor, only_trusted_authors
+from trialforge.flows.setup.executors.protocol import RunResources
+from trialforge.flows.setup.image import image_option, in_image
 from trialforge.flows.setup.run_record import recording_the_run
 from trialforge.flows.setup.store import mirroring, stoppable, store_of
 from trialforge.lesson_records import Lessons
@@ -36,7 +38,6 @@ from trialforge.lineage.git.repository import Repository
 from trialforge.lineage.home import CampaignFolder
 from trialforge.lineage.journal.ledger import Ledger
 from trialforge.policy import load_policy
-from trialforge.records import present
 from trialforge.text import secrets_in_environment
 
 if TYPE_CHECKING:
@@ -50,22 +51,22 @@ def open_campaign(taskfile: TaskFile, options: RunOptions, *, searching: bool = 
     folder = CampaignFolder(options.home, options.campaign or task.name)
     # What cannot work is refused before the campaign is touched.
     specs = active_specialists(task, options.model) if searching and options.trials != 0 else []
-    slots = local_slots(task, folder, options)
+    chosen = choose_executor(task, folder, options)
     policy = load_policy(task.search.policy)
     check_prompts(task.prompts)
     read_knowledge(task)
     lessons = lessons_for(folder, task.learn_from if searching else ())
     with ExitStack() as stack:
         ledger = stack.enter_context(_holding(folder, started))
+        image = image_option(options.image, ledger.state.task)
+        taskfile = in_image(taskfile, image)
+        task = taskfile.task
         keyed = [*specs, *adviser_specs(task.lessons, task.review)]
         ledger.secrets = secrets_in_environment(name for spec in keyed for name in spec.key_names)
         digests, store = Digests(options.home / "digests.json"), PrunedStore(ledger)
         mirror = _fetch_and_prepare(taskfile, options, ledger, store, digests)
-        trusted = only_trusted_authors(task, ledger.state, specs)
-        if slots:
-            executor = local_executor(taskfile, options, folder, digests, store, slots, trusted=trusted)
-        else:
-            executor = ray_executor(taskfile, options, present(mirror), digests, stack, trusted=trusted)
+        trusted = only_trusted_authors(ledger.state, specs)
+        executor = chosen.open(RunResources(taskfile, digests, store, mirror, trusted, stack))
         campaign = Campaign(
             task if searching else _unbounded(task),
             ledger,
@@ -86,11 +87,11 @@ def open_campaign(taskfile: TaskFile, options: RunOptions, *, searching: bool = 
         stack.enter_context(halting_on_signals(campaign.halt))
         if mirror:
             stack.enter_context(mirroring(campaign, mirror))
-        stack.enter_context(recording_the_run(campaign, options.seed, executor.sandbox, searching=searching))
+        stack.enter_context(recording_the_run(campaign, options.seed, executor, searching=searching))
         if fresh:  # before the task is set, so that no crash can leave old scores under a new task
             start_baseline(campaign)
         known = ledger.state.task
-        if searching and (described := _described(taskfile, found, known, lessons)) != known:
+        if searching and (described := _described(taskfile, found, known, lessons, image)) != known:
             ledger.record(described)
         yield campaign
 
@@ -159,7 +160,11 @@ def _check_unchanged(task: Task, digests: Digests, before: dict[str, str]) -> No
 
 
 def _described(
-    taskfile: TaskFile, digests: dict[str, str], known: events.TaskSet | None, lessons: tuple[Lessons, ...]
+    taskfile: TaskFile,
+    digests: dict[str, str],
+    known: events.TaskSet | None,
+    lessons: tuple[Lessons, ...],
+    image: str | None,
 ) -> events.TaskSet:
     task = taskfile.task
     return events.TaskSet(
@@ -173,6 +178,8 @@ def _described(
         niches=task.search.niches,
         digests=digests,
         forked_from=known.forked_from if known else None,
+        trusted_fork=bool(known and known.trusted_fork),
+        image=image,
         lessons=lessons,
         command=task.stages.run.command if task.parameters else None,
     )

@@ -11,6 +11,7 @@ from trialforge.decide.endings import ending_of
 from trialforge.decide.next_trial import fresh_seed
 from trialforge.errors import TrialforgeError
 from trialforge.flows.engine.context import Campaign
+from trialforge.flows.setup.executors.protocol import OpenExecutor
 from trialforge.records import present
 from trialforge.state.messages import narrate
 
@@ -20,13 +21,13 @@ UNCONFINED = "Candidates ran as plain processes, which can read the evaluator's 
 
 @contextmanager
 def recording_the_run(
-    campaign: Campaign, seed: int | None, sandbox: str, *, searching: bool
+    campaign: Campaign, seed: int | None, executor: OpenExecutor, *, searching: bool
 ) -> Iterator[None]:
     state = campaign.state
     campaign.ledger.listeners.append(
         lambda event: log.info("%s", line) if (line := narrate(event, state)) else None
     )
-    _start(campaign, seed, sandbox)
+    _start(campaign, seed, executor)
     fault = Ending("harness_fault", "trialforge failed unexpectedly; the run's output has the details.")
     try:
         yield
@@ -41,8 +42,8 @@ def recording_the_run(
         campaign.ledger.record(ended)
 
 
-def _start(campaign: Campaign, seed: int | None, sandbox: str) -> None:
-    state, slots = campaign.state, campaign.slots.count
+def _start(campaign: Campaign, seed: int | None, executor: OpenExecutor) -> None:
+    state, slots, sandbox = campaign.state, campaign.slots.count, executor.sandbox
     caveats = [*dict.fromkeys(caveat for member in campaign.team.values() for caveat in member.caveats)]
     for caveat in caveats:
         log.warning("%s", caveat)
@@ -52,7 +53,12 @@ def _start(campaign: Campaign, seed: int | None, sandbox: str) -> None:
         seed = fresh_seed(seed, "fork", state.name)  # or it would draw the seeds of its source again
     if seed is None:
         seed = state.seed if state.has_run else secrets.randbits(48)
-    campaign.ledger.record(events.RunStarted(seed=seed, sandbox=sandbox, slots=slots, caveats=tuple(caveats)))
+    tuners = tuple(name for name, member in campaign.team.items() if not member.spec.writes_code)
+    campaign.ledger.record(
+        events.RunStarted(
+            seed=seed, sandbox=sandbox, slots=slots, caveats=(*caveats, *executor.caveats), tuners=tuners
+        )
+    )
     team = f"; specialists: {', '.join(campaign.team)}" if campaign.team else ""
     log.info(
         "Campaign %s: %d slot%s in the %s sandbox%s.",

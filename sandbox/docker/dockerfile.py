@@ -26,7 +26,7 @@ _LOG_CHARACTERS = 2000
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
-def built_image(api: APIClient, dockerfile: Path, hidden: Iterable[Path]) -> str:
+def built_image(api: APIClient, dockerfile: Path, hidden: Iterable[Path], called: str | None = None) -> str:
     """The image's name, whose tag is a digest of the Dockerfile and its context."""
     context = build_context(dockerfile, hidden)
     with tempfile.TemporaryFile() as archive:
@@ -41,14 +41,14 @@ def built_image(api: APIClient, dockerfile: Path, hidden: Iterable[Path]) -> str
         with suppress(ImageNotFound):
             api.inspect_image(name)  # type: ignore[no-untyped-call]
             return name
-        log.info("Building %s. Later runs reuse the image.", dockerfile)
+        log.info("Building %s. Later runs reuse the image.", called or dockerfile)
         archive.seek(0)
         if (said := _failure(api, archive, name)) is None:
             return name
     withheld = ", ".join(map(str, context.withheld[:5]))
     note = f"\nNo image may hold what is hidden from candidates, so the build did not see {withheld}."
     raise BadInput(
-        f"{dockerfile} does not build; correct it, or build it yourself and name the `image`. "
+        f"{called or dockerfile} does not build; correct it, or build it yourself and name the `image`. "
         f"The build's log ends:\n{said}{note if withheld else ''}"
     )
 

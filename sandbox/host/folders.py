@@ -90,6 +90,13 @@ class Scratch:
         path.chmod(mode)
         return path
 
+    def mask(self, *, folder: bool) -> Path:
+        """What is mounted over a hidden path: an empty folder, or a file that cannot be opened."""
+        if folder:
+            return self.folder("empty")
+        file = self.root / "unreadable"
+        return file if file.exists() else self.file(file.name, "", 0)
+
     def alias(self, name: str, program: str) -> None:
         # A link would hide from Python which virtual environment it is in.
         self.file(f"bin/{name}", f'#!/bin/sh\nexec {shlex.quote(program)} "$@"\n', 0o755)

@@ -15,10 +15,14 @@ from trialforge.sandbox.protocol import Job
 
 WORKDIR, OUTPUT, HOME, BIN = (Path("/trial", name) for name in ("work", "output", "home", "bin"))
 TMP = Path("/tmp")
-SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin:/usr/local/cuda/bin:/usr/local/nvidia/bin"
+SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin:/usr/local/cuda/bin:/usr/local/nvidia/bin"
 HOSTNAME = "trial"
 _TOP_FOLDERS = tuple(Path("/", name) for name in ("bin", "lib", "lib32", "lib64"))
-_SYSTEM = ("/usr", "/nix/store", "/etc/alternatives", "/etc/ld.so.cache", "/etc/fonts", "/etc/ssl/certs")
+_SYSTEM = (
+    *("/usr", "/nix/store", "/etc/alternatives", "/etc/fonts", "/etc/ssl/certs", "/etc/os-release"),
+    # Triton and ctypes find libraries with `/sbin/ldconfig -p`, which on Ubuntu is a script around ldconfig.real.
+    *("/sbin/ldconfig", "/sbin/ldconfig.real", "/etc/ld.so.cache", "/etc/ld.so.conf", "/etc/ld.so.conf.d"),
+)
 _THREAD_VARIABLES = ("OMP", "OPENBLAS", "MKL", "NUMEXPR", "NUMBA", "RAYON")
 
 
@@ -85,7 +89,9 @@ def build_view(job: Job, scratch: Scratch, interpreter: Interpreter | None, hidd
             masked = any(real.is_relative_to(entry) for entry in secret)
             source = real if masked else readable(real, scratch, secret)
             mounts += _masked(Mount(source, path), real, secret, scratch)
-        elif path.is_symlink() and real.is_file() and _can_replace_folder(path, wanted):
+        elif (
+            path not in system and path.is_symlink() and real.is_file() and _can_replace_folder(path, wanted)
+        ):
             # A mount would follow the link, and Python finds its library by where its links lead.
             folder = scratch.folder(f"link-{len(mounts)}")
             (folder / path.name).symlink_to(real)
@@ -119,23 +125,13 @@ def _can_replace_folder(link: Path, wanted: list[Path]) -> bool:
 
 
 def _masked(mount: Mount, real: Path, secret: list[Path], scratch: Scratch) -> Iterator[Mount]:
-    def blank(path: Path) -> Path:
-        file = scratch.root / "unreadable"
-        return (
-            scratch.folder("empty")
-            if path.is_dir()
-            else file
-            if file.exists()
-            else scratch.file(file.name, "", 0)
-        )
-
     if any(real.is_relative_to(path) for path in secret):
-        yield Mount(blank(real), mount.target)
+        yield Mount(scratch.mask(folder=real.is_dir()), mount.target)
         return
     yield mount
     for path in secret:
         if path.is_relative_to(real):
-            yield Mount(blank(path), mount.target / path.relative_to(real))
+            yield Mount(scratch.mask(folder=path.is_dir()), mount.target / path.relative_to(real))
 
 
 def _make_mount_points(mounts: list[Mount], scratch: Scratch) -> None:
@@ -154,5 +150,6 @@ def _identity(scratch: Scratch) -> list[Mount]:
         "passwd": f"trial:x:{uid}:{gid}::{HOME}:/bin/sh\nroot:x:0:0::{HOME}:/bin/sh\n",
         "group": f"trial:x:{gid}:\n",
         "hosts": f"127.0.0.1 localhost {HOSTNAME}\n",
+        "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
     }
     return [Mount(scratch.file(name, text), Path("/etc", name)) for name, text in files.items()]

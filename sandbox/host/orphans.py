@@ -2,6 +2,7 @@
 
 import hashlib
 import secrets
+import socket
 import tempfile
 from contextlib import suppress
 from pathlib import Path
@@ -14,18 +15,26 @@ MARK_VARIABLE = "TRIAL_SANDBOX"
 
 
 class Owner:
-    """A mark is `trialforge-OWNER-PID-START-JOB`: the campaign, the harness's process and one job."""
+    """A mark is `trialforge-OWNER-PID-START-JOB.SPACE`: the campaign, the harness's process and one job.
+
+    SPACE is the machine and the process namespace in which that PID means something.
+    """
 
     def __init__(self, name: str) -> None:
         self.prefix = f"trialforge-{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:10]}-"
 
     def new_mark(self) -> str:
         harness = psutil.Process()
-        return f"{self.prefix}{harness.pid}-{round(harness.create_time())}-{secrets.token_hex(4)}"
+        return f"{self.prefix}{harness.pid}-{round(harness.create_time())}-{secrets.token_hex(3)}.{_space()}"
+
+    def is_elsewhere(self, mark: str) -> bool:
+        """Whether the mark is this owner's, from a harness that cannot be seen from here and may well live."""
+        space = mark.partition(".")[2]
+        return mark.startswith(self.prefix) and bool(space) and not space.startswith(_space())
 
     def abandoned(self, mark: str) -> bool:
         """Whether the mark is this owner's, and the harness that made it is gone."""
-        if not mark.startswith(self.prefix):
+        if not mark.startswith(self.prefix) or self.is_elsewhere(mark):
             return False
         try:
             pid, start, _ = mark.removeprefix(self.prefix).split("-")
@@ -43,6 +52,12 @@ class Owner:
         for folder in Path(tempfile.gettempdir()).glob(f"{self.prefix}*"):
             if self.abandoned(folder.name) and not folder.is_symlink():
                 remove(folder)
+
+
+def _space() -> str:
+    namespace = Path("/proc/self/ns/pid")
+    place = (socket.gethostname(), namespace.stat().st_ino if namespace.exists() else None)
+    return hashlib.sha256(repr(place).encode()).hexdigest()[:5]
 
 
 def variables_of(process: psutil.Process) -> dict[str, str]:

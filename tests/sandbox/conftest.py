@@ -17,10 +17,18 @@ ROOMY = Caps(seconds=120, memory=2 * 10**9, cpus=2, processes=500, disk=10**9, o
 
 
 @pytest.fixture(
-    scope="session", params=[pytest.param("docker", marks=pytest.mark.service), "bubblewrap", "process"]
+    scope="session",
+    params=[
+        pytest.param("docker", marks=pytest.mark.service),
+        "bubblewrap",
+        pytest.param("apptainer", marks=pytest.mark.service),
+        "process",
+    ],
 )
 def name(request):
-    if needed := {"docker": "docker_host", "bubblewrap": "bubblewrap"}.get(request.param):
+    if needed := {"docker": "docker_host", "bubblewrap": "bubblewrap", "apptainer": "apptainer"}.get(
+        request.param
+    ):
         request.getfixturevalue(needed)
     return request.param
 

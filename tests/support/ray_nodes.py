@@ -7,7 +7,6 @@ import importlib.util
 import os
 import secrets
 import shutil
-import socket
 import subprocess
 import sys
 import tempfile
@@ -17,36 +16,23 @@ from pathlib import Path
 import psutil
 import pytest
 
+from tests.support.enclosed import is_enclosed
 from tests.support.s3_server import NO_WEED, free_ports
 from tests.support.toy import wait_until
 
-ENCLOSE = ["unshare", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
 RAY = [str(Path(sys.executable).with_name("ray")), "start", "--block", "--disable-usage-stats"]
 
 
-def has_loopback_alone():
-    return [name for _, name in socket.if_nameindex()] == ["lo"] and os.environ.get("ENCLOSED_FOR_RAY")
-
-
-def run_enclosed(test):
-    """Runs a test again in namespaces of its own, whose end also ends all that it started."""
+def needs_ray():
     if not importlib.util.find_spec("ray"):
         pytest.skip("Ray is not installed: pip install '.[ray]'")
     if not shutil.which("weed"):
         pytest.skip(NO_WEED)
-    if not shutil.which("ip") or subprocess.run([*ENCLOSE, "true"], capture_output=True).returncode:
-        pytest.skip("this user cannot make a network namespace with `unshare` and `ip`")
-    command = ["sh", "-c", 'ip link set lo up && "$@"', "-", sys.executable, "-m", "pytest", "-q", test]
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
-    done = subprocess.run(
-        [*ENCLOSE, *command], env=environment | {"ENCLOSED_FOR_RAY": "1"}, capture_output=True, text=True
-    )
-    assert done.returncode == 0 and "1 passed" in done.stdout, done.stdout + done.stderr
 
 
 class Nodes:
     def __init__(self, folder, unseen):
-        assert has_loopback_alone()
+        assert is_enclosed()
         self.folder, self.unseen, self.processes = folder, unseen, {}
         self.address = f"127.0.0.1:{free_ports(1)[0]}"
         self.sockets = tempfile.mkdtemp(prefix="ray-", dir="/tmp")  # their paths must be short

@@ -92,3 +92,9 @@ def bubblewrap():
 
     if problem := bubblewrap_problem():
         pytest.skip(problem)
+
+
+@pytest.fixture(scope="session")
+def apptainer():
+    if not shutil.which("apptainer"):
+        pytest.skip("Apptainer is not on the PATH: micromamba create -p DIR -c conda-forge apptainer")

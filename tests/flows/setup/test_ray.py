@@ -4,7 +4,8 @@ import subprocess
 
 import pytest
 
-from tests.support.ray_nodes import Nodes, has_loopback_alone, run_enclosed
+from tests.support.enclosed import is_enclosed, run_enclosed
+from tests.support.ray_nodes import Nodes, needs_ray
 from tests.support.toy import TRIALFORGE, cli, column, run_in_threads, setting, toy_task, wait_until
 from trialforge import api
 from trialforge.errors import BadInput
@@ -16,7 +17,8 @@ SLOWING = f"sed -i '1a import subprocess; subprocess.run(\"{SLOW}\".split())' tr
 
 @pytest.mark.service
 def test_two_nodes_share_a_campaign_and_one_is_killed_midway(request, tmp_path, home, bubblewrap):
-    if not has_loopback_alone():
+    if not is_enclosed():
+        needs_ray()
         return run_enclosed(request.node.nodeid)
     store, folder = request.getfixturevalue("store"), tmp_path / "task"
     (folder / "data/answers").mkdir(parents=True)

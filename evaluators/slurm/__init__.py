@@ -1,0 +1,1 @@
+"""Evaluates as jobs of a Slurm cluster, over a shared file system."""

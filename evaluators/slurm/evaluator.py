@@ -1,0 +1,138 @@
+"""An evaluator that makes each call a Slurm job. The journal stays with the controller."""
+
+import logging
+import math
+import pickle
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from trialforge.config.task import Task
+from trialforge.errors import BadInput, Cancelled, HarnessFault, TrialforgeError
+from trialforge.evaluators.data.stage_output import remove_tree
+from trialforge.evaluators.forwarding import Call, ForwardingEvaluator
+from trialforge.evaluators.slurm.queue import Queue, Resources, Submitted
+from trialforge.evaluators.slurm.worker import NodeConfig, NodeJob, NodeResult
+from trialforge.lineage.artifacts.store import ArtifactStore
+from trialforge.records import Measurement
+from trialforge.text import one_line
+
+log = logging.getLogger(__name__)
+SPARE_MINUTES, SPARE_MEGABYTES = 5, 512
+"""For trialforge's own process on the node, and for copying the stages' files."""
+_VISIBLE_SECONDS = 70
+"""NFS may hide a file that another machine wrote for a minute."""
+_LONG_WAIT_SECONDS = 30
+
+
+class SlurmEvaluator(ForwardingEvaluator):
+    def __init__(
+        self, queue: Queue, config: NodeConfig, store: ArtifactStore, cancel: threading.Event
+    ) -> None:
+        """Has one job prove a node's sandbox. All others must then use the same kind."""
+        self._queue, self._config, self._store = queue, config, store
+        self._reasons_told: set[str] = set()
+        with self._finished(None, cancel) as (_, ready):
+            self.sandbox, self.notices = ready.sandbox, ready.notices
+        self._config = replace(config, sandbox=ready.sandbox)
+        # Times from two machines cannot be compared.
+        queue.node = ready.node if config.task.timed else None
+
+    def forward(self, call: Call, cancel: threading.Event) -> Any:
+        asked = time.monotonic()
+        with self._finished(call, cancel) as (job, result):
+            if not isinstance(value := result.value, Measurement):
+                return value
+            queued = max(0.0, time.monotonic() - asked - result.seconds)
+            digest = value.evidence.artifact if value.evidence else None
+            if digest and self._store.put(job.artifacts.root / digest) != digest:
+                raise HarnessFault(f"The artifact from the Slurm node {result.node} did not arrive whole")
+            return value.model_copy(update={"queue_seconds": queued})
+
+    @contextmanager
+    def _finished(self, call: Call | None, cancel: threading.Event) -> Iterator[tuple[NodeJob, NodeResult]]:
+        """Submit the job, and again for as long as it is preempted."""
+        resources = resources_for(self._config.task, call)
+        while not cancel.is_set():
+            folder = Path(tempfile.mkdtemp(prefix="slurm-", dir=self._config.campaign.scratch))
+            try:
+                job = NodeJob(self._config, call, folder)
+                submitted = self._queue.submit(job, folder, resources)
+                try:
+                    result = self._await(job, submitted, resources, cancel)
+                except (Cancelled, TrialforgeError):
+                    self._queue.cancel(submitted)
+                    raise
+                if isinstance(result, TrialforgeError):
+                    raise result
+                if result:
+                    yield job, result
+                    return
+                log.info("Slurm job %s was preempted, and runs again.", submitted.id)
+            finally:
+                remove_tree(folder)
+        raise Cancelled
+
+    def _await(
+        self, job: NodeJob, submitted: Submitted, resources: Resources, cancel: threading.Event
+    ) -> NodeResult | TrialforgeError | None:
+        """None if it was preempted. Any other loss is a `HarnessFault`, which is tried again a few times."""
+        completed_at = math.inf
+        while not cancel.wait(0.2):
+            state = self._queue.state(submitted)
+            written = set(job.folder.iterdir())  # a listing, since NFS remembers that a name was missing
+            if job.result_file in written:
+                result: NodeResult | TrialforgeError = pickle.loads(job.result_file.read_bytes())
+                return result
+            if state.name == "PREEMPTED":
+                return None
+            if state.can_never_start:
+                raise self._queue.refusal(resources, state.reason)
+            if state.name == "PENDING" and time.monotonic() > submitted.at + _LONG_WAIT_SECONDS:
+                self._tell_once(submitted, state.reason)
+            if state.name in ("COMPLETED", "GONE"):
+                completed_at = min(completed_at, time.monotonic())
+                if job.interruption_file in written:
+                    return None
+                if time.monotonic() < completed_at + _VISIBLE_SECONDS:
+                    continue
+            if state.name == "FAILED" and job.call is None and submitted.log not in written:
+                raise BadInput(
+                    f"Slurm job {submitted.id} failed without a log, so its node probably cannot see "
+                    f"{job.config.campaign.home}. Set TRIALFORGE_HOME to a folder that all nodes share"
+                )
+            if state.has_ended:
+                said = submitted.log.read_text(errors="replace") if submitted.log in written else ""
+                why = f": {one_line(said.strip()[-300:], 300)}" if said and state.name == "FAILED" else ""
+                raise HarnessFault(f"Slurm job {submitted.id} ended as {state.name}{why}")
+        raise Cancelled
+
+    def _tell_once(self, submitted: Submitted, reason: str) -> None:
+        if reason not in self._reasons_told:
+            self._reasons_told.add(reason)
+            log.info("Slurm job %s waits in the queue (%s).", submitted.id, one_line(reason, 100))
+
+
+def resources_for(task: Task, call: Call | None) -> Resources:
+    """The most that any of the call's stages needs, for as long as all of them may take."""
+    stages, method = task.stages, call.method if call else "measure"
+    first = stages.proxy if call and call.arguments.get("proxy") else stages.run
+    scorer = None if task.self_reported else stages.score
+    by_method = {"measure": [first, stages.predict, scorer], "smoke": [stages.smoke], "check": [stages.score]}
+    used = list(filter(None, by_method.get(method, [stages.run]))) or [stages.run]
+    if call and call.arguments.get("baseline"):  # it may have to warm the compile cache
+        used += filter(None, [stages.run, stages.predict])
+    # The first stage is the large one. Where it states no amount, a later one's must not bound it.
+    cpus = used[0].cpus and math.ceil(max(stage.cpus or 0 for stage in used))
+    memory = used[0].memory and math.ceil(max(stage.memory or 0 for stage in used) / 2**20) + SPARE_MEGABYTES
+    return Resources(
+        minutes=SPARE_MINUTES + (math.ceil(sum(stage.timeout for stage in used) / 60) if call else 0),
+        cpus=int(cpus) if cpus else None,
+        megabytes=memory,
+        gpus=0 if method == "check" else max(stage.gpus for stage in used),
+    )

@@ -1,0 +1,55 @@
+"""Evaluates as Slurm jobs, whose nodes see the state folder and the task at the same paths."""
+
+import logging
+from functools import partial
+
+from trialforge.config.run_options import RunOptions
+from trialforge.config.task import Task
+from trialforge.errors import BadInput, HarnessFault
+from trialforge.evaluators.data.held_out import held_out_paths, hidden_paths
+from trialforge.flows.engine.slots import Slots, warn_if_crowded
+from trialforge.flows.setup.executors.protocol import OpenExecutor, RunResources, unless_stopped
+from trialforge.lineage.home import CampaignFolder
+
+log = logging.getLogger(__name__)
+DEFAULT_JOBS = 4
+
+
+class SlurmExecutor:
+    def __init__(self, task: Task, folder: CampaignFolder, options: RunOptions) -> None:
+        if not options.slurm:
+            raise BadInput("The slurm executor needs a partition; give it as --slurm PARTITION")
+        if options.gpus:
+            raise BadInput("Slurm gives out a cluster's GPUs; leave out --gpus, and set the stages' `gpus`")
+        if task.image or task.dockerfile or options.image:
+            raise BadInput(
+                "An image needs Docker, whose containers run outside a Slurm job's limits. "
+                "For --slurm, name an environment that the nodes share as the task's `python` instead"
+            )
+        from trialforge.evaluators.slurm.queue import Queue
+
+        self._folder, self._sandbox, self._queue = folder, options.sandbox, Queue(options.slurm, folder.path)
+        self._count = options.slots or (1 if task.timed else DEFAULT_JOBS)
+        warn_if_crowded(task, self._count)
+
+    def open(self, run: RunResources) -> OpenExecutor:
+        from trialforge.evaluators.slurm.evaluator import SlurmEvaluator
+        from trialforge.evaluators.slurm.worker import NodeConfig
+
+        folder, taskfile = self._folder, run.taskfile
+        if left := self._queue.cancel_all():
+            log.info("Cancelled %d Slurm job%s that an earlier run left.", left, "s" * (left != 1))
+        run.closing.callback(self._close)
+        hidden, held_out = hidden_paths(taskfile, folder.home), held_out_paths(taskfile)
+        config = NodeConfig(taskfile.task, folder, hidden, held_out, self._sandbox, run.trusted)
+        log.info("A first Slurm job tries the sandbox of a node in %s.", self._queue.partition)
+        evaluator = unless_stopped(folder, partial(SlurmEvaluator, self._queue, config, run.artifacts))
+        for notice in evaluator.notices:
+            log.warning("%s", notice)
+        return OpenExecutor(evaluator, evaluator.sandbox, Slots([()] * self._count))
+
+    def _close(self) -> None:
+        try:
+            self._queue.cancel_all()
+        except HarnessFault as fault:
+            log.warning("%s. A job that is left ends by itself, since its folder is gone.", fault)

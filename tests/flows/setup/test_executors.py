@@ -1,0 +1,117 @@
+"""One conformance suite for every executor. Ray's and Slurm's parts run in a network of their own."""
+
+import socket
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from types import SimpleNamespace
+
+import pytest
+
+from tests.support.enclosed import is_enclosed, run_enclosed
+from tests.support.processes import running, unique_sleep
+from tests.support.ray_nodes import Nodes, needs_ray
+from tests.support.s3_server import BUCKET, variables
+from tests.support.slurm_cluster import needs_slurm, slurm_cluster
+from tests.support.toy import wait_until
+from tests.support.toy_task import ANSWER, HONEST_ERROR, NEVER, PREDICT, TRAIN, toy_task, write_files
+from trialforge.config.run_options import RunOptions
+from trialforge.errors import Cancelled
+from trialforge.evaluators.data.digests import Digests, evaluator_digest
+from trialforge.flows.setup.open import open_campaign
+
+pytestmark = pytest.mark.service
+HUNGRY = """python -c 'import time; x = b"x" * 4 * 10**8; time.sleep(50)'"""
+CHANGES = {
+    "stages.run.memory": "200MB",
+    "stages.run.cpus": 1,
+    "stages.smoke": {"command": "sh train.sh", "timeout": 2},
+    "rules.check": "! grep forbidden $TRIAL_CANDIDATE/train.sh",
+}
+
+
+@pytest.mark.parametrize(("name", "needs"), [("ray", needs_ray), ("slurm", needs_slurm)])
+def test_a_cluster_conforms(name, needs, bubblewrap):
+    needs()
+    run_enclosed(__file__, "-k", f"on_{name}")
+
+
+@pytest.fixture(scope="module", params=["on_ray", "on_slurm"] if is_enclosed() else ["on_this_machine"])
+def executor(request, tmp_path_factory, bubblewrap):
+    root, flags = tmp_path_factory.mktemp("executor"), {}
+    taskfile = toy_task(root, CHANGES)
+    with ExitStack() as stack:
+        if request.param == "on_ray":
+            patch = stack.enter_context(pytest.MonkeyPatch.context())
+            for name, value in variables(request.getfixturevalue("s3_port")).items():
+                patch.setenv(name, value)
+            (root / "home").mkdir(exist_ok=True)
+            nodes = stack.enter_context(Nodes(root / "nodes", unseen=[root / "task", root / "home"]))
+            nodes.add("worker")
+            flags = {"ray": nodes.address, "store": f"s3://{BUCKET}/executors"}
+        elif request.param == "on_slurm":
+            stack.enter_context(slurm_cluster())
+            flags = {"slurm": "main"}
+        options = RunOptions.checked(home=root / "home", sandbox="bubblewrap", trials=0, **flags)
+        campaign = stack.enter_context(open_campaign(taskfile, options))
+        yield SimpleNamespace(evaluator=campaign.evaluator, task=taskfile.task, root=root)
+
+
+@pytest.fixture
+def code(tmp_path):
+    return lambda train: write_files(tmp_path, {"train.sh": train, "predict.sh": PREDICT})
+
+
+def test_a_score_comes_with_its_seed_its_split_its_log_and_its_evidence(executor, code):
+    turns = []
+    found = executor.evaluator.measure(
+        code(f'{TRAIN}echo "seed $TRIAL_SEED"'),
+        seed=7,
+        split="test",
+        cancel=NEVER,
+        starting=lambda: turns.append(1),
+    )
+    assert (found.score, found.log_tail) == (HONEST_ERROR + 46, "seed 7") and turns
+    assert found.stage_seconds.keys() == {"run", "predict", "score"}
+    evidence, digests = found.evidence, Digests(executor.root / "digests.json")
+    assert evidence.sandbox == "bubblewrap" and evidence.artifact
+    assert evidence.evaluator == evaluator_digest(executor.task, digests)
+    assert evidence.data["score"] == digests.of(executor.root / "task/data/sealed")
+    assert (evidence.limits["run"]["memory"], evidence.limits["run"]["cpus"]) == (200e6, 1)
+
+
+@pytest.mark.parametrize(
+    ("train", "label"),
+    [
+        ("exit 3", "crash"),
+        (HUNGRY, "out_of_memory"),
+    ],
+)
+def test_a_candidates_failure_is_a_label(executor, code, train, label):
+    found = executor.evaluator.measure(code(train), seed=0, cancel=NEVER)
+    assert (found.score, found.failure.label) == (None, label)
+
+
+def test_the_check_and_the_smoke_stage_with_its_time_limit_run_there(executor, code):
+    assert executor.evaluator.check(code("# forbidden"), cancel=NEVER).label == "illegal_edit"
+    assert "time limit" in executor.evaluator.smoke(code("sleep 50"), seed=0, cancel=NEVER).failure.feedback
+
+
+def test_a_stage_gets_neither_the_answers_nor_the_network_nor_our_variables(executor, code):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        connect = f'python -c "import socket; socket.create_connection({server.getsockname()})"'
+        train = f"cat {executor.root}/task/data/answers/answer; {connect} 2>&1 | tail -1; env; {TRAIN}"
+        found = executor.evaluator.measure(code(train), seed=0, cancel=NEVER)
+    assert found.score == HONEST_ERROR and "ConnectionRefusedError" in found.log_tail
+    assert not any(word in found.log_tail for word in (ANSWER, "SLURM_", "AWS_", "RAY_", "PYTEST_"))
+
+
+def test_a_cancel_ends_the_stage_and_gives_no_result(executor, code):
+    cancel, sleep = threading.Event(), unique_sleep()
+    with ThreadPoolExecutor() as pool:
+        measuring = pool.submit(executor.evaluator.measure, code(sleep), seed=0, cancel=cancel)
+        wait_until(lambda: running(sleep) or measuring.done())
+        cancel.set()
+        with pytest.raises(Cancelled):
+            measuring.result()
+    wait_until(lambda: not running(sleep), seconds=25)

@@ -1,0 +1,108 @@
+"""Campaigns on a real Slurm."""
+
+import subprocess
+
+import pytest
+
+from tests.support.enclosed import is_enclosed, run_enclosed
+from tests.support.processes import running
+from tests.support.slurm_cluster import jobs, needs_slurm, slurm, slurm_cluster
+from tests.support.toy import TRIALFORGE, cli, column, run_in_threads, setting, toy_task, wait_until
+from trialforge import api
+from trialforge.errors import BadInput
+from trialforge.lineage.home import CampaignFolder
+from trialforge.lineage.journal.ledger import read_state
+
+SLOW = "sleep 55.25"
+WAITING = f"if grep -q 'A = 1' train.py && test -e $GATE/closed; then {SLOW}; fi; python -S train.py"
+
+
+@pytest.mark.service
+def test_a_campaign_outlives_a_cancel_a_preemption_a_stop_and_a_killed_controller(
+    request, tmp_path, home, bubblewrap
+):
+    if not is_enclosed():
+        needs_slurm()
+        return run_enclosed(request.node.nodeid)
+    (gate := tmp_path / "gate").mkdir()
+    (gate / "closed").touch()
+    stages = {
+        "run": {"command": WAITING, "cpus": 2, "memory": "300MB", "timeout": 90},
+        "score": {"timeout": 30},
+    }
+    task = toy_task(
+        tmp_path / "task", [setting(A=1)], stages=stages, mounts=[str(gate)], env={"GATE": str(gate)}
+    )
+    command, log = [*TRIALFORGE, "run", task, "--slurm", "main", "--trials"], tmp_path / "log"
+
+    def slow_job(*, after):
+        def started():
+            assert run.poll() is None, log.read_text()
+            return running(SLOW) and after not in jobs() and jobs("running")
+
+        return wait_until(started)[0]
+
+    with slurm_cluster(), log.open("a") as said:
+        run = subprocess.Popen([*command, "1"], stderr=said)
+        first = slow_job(after=None)
+        assert slurm("squeue", "--noheader", f"--jobs={first}", "--format=%C %m %l") == ["2", "799M", "7:00"]
+        slurm("scancel", first)
+        second = slow_job(after=first)
+        slurm("sbatch", "--partition=urgent", "--cpus-per-task=2", "--output=/dev/null", "--wrap=true")
+        third = slow_job(after=second)
+        assert f"job {first} ended as CANCELLED" in log.read_text()
+        assert f"job {second} was preempted" in log.read_text()
+
+        run.kill()
+        run.wait()
+        assert jobs() == [third]
+        run = subprocess.Popen([*command, "0"], stderr=said)
+        slow_job(after=third)
+        cli("stop", "toy")
+        assert run.wait() == 0 and not jobs() and not running(SLOW)
+        assert column("status") == ["baseline", "pending"]
+
+        (gate / "closed").unlink()
+        slurm("sbatch", "--cpus-per-task=2", "--output=/dev/null", "--wrap=sleep 1")
+        summary = run_in_threads(task, slurm="main", sandbox="auto", trials=0)
+    assert "Traceback" not in log.read_text()
+    assert (summary.head_score, summary.failures, summary.certificate.gain) == (11, {}, 4)
+    assert column("count(*)", "evaluations", "trial = 1 and purpose = 'search'", order="1") == [1]
+    state, _ = read_state(CampaignFolder(home, "toy"))
+    [evaluation] = state.head.evaluations
+    # This job waited for the stage's own time many times over, and none of that counts.
+    assert evaluation.queue_seconds > evaluation.seconds and evaluation.evidence.sandbox == "bubblewrap"
+    assert (evaluation.finished_at - evaluation.started_at).total_seconds() < evaluation.queue_seconds
+    api.verify("toy")
+    return None
+
+
+@pytest.mark.service
+def test_a_job_gets_its_gpu_and_one_that_cannot_start_is_refused(request, tmp_path):
+    if not is_enclosed():
+        needs_slurm()
+        return run_enclosed(request.node.nodeid)
+    stages = {"run": {"command": 'echo "GPU $CUDA_VISIBLE_DEVICES"; python -S train.py', "gpus": 1}}
+    task = toy_task(tmp_path, stages=stages)
+    with slurm_cluster():
+        for partition, reason in {"none": "nvalid partition", "short": "short .Partition"}.items():
+            with pytest.raises(BadInput, match=f"{reason}.*`sinfo`"):
+                run_in_threads(task, slurm=partition)
+        slurm("sbatch", "--gres=gpu:1", "--output=/dev/null", "--wrap=sleep 100")
+        run_in_threads(task, slurm="main", trials=0, certify=False)
+    assert column("log_tail", "evaluations") == ["GPU 1\ntrained"]
+    return None
+
+
+@pytest.mark.parametrize(
+    ("options", "cure"),
+    [
+        ({"gpus": "0"}, "leave out --gpus"),
+        ({"ray": "127.0.0.1:1"}, "choose one"),
+        ({"slurm": "a\nb"}, "--slurm"),
+    ],
+)
+def test_what_slurm_cannot_do_is_refused_before_anything_starts(tmp_path, home, options, cure):
+    with pytest.raises(BadInput, match=cure):
+        run_in_threads(toy_task(tmp_path), **{"slurm": "main"} | options)
+    assert not (home / "campaigns").exists()
