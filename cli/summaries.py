@@ -30,6 +30,9 @@ def print_summary(summary: Summary) -> None:
         say("  certified  not_shown: the head is still the baseline")
     else:
         say("  certified  nothing: this head has no certificate")
+    for earlier in summary.earlier_certificates[-3:]:
+        pair = f"trial {earlier.head} against the baseline of that time, trial {earlier.baseline}"
+        say(f"  earlier    {certificate_text(earlier, metric)}", f"             {pair}")
     say(
         f"  trials     {summary.proposals} proposed, {summary.keeps} kept"
         + (f", {summary.pending} pending" if summary.pending else "")

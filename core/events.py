@@ -87,6 +87,10 @@ class TaskSet(Record):
     """From the campaigns that `learn_from` names, as they stood when this run started."""
     command: str | None = None
     """The `run` stage's, where the task has `parameters` to fill into it."""
+    time_limits: dict[str, float] = {}
+    """By stage, and the gate on `run_seconds`. Raising one keeps the head."""
+    packages: dict[str, str] = {}
+    """The versions in the stages' interpreter."""
 
     @property
     def sign(self) -> int:
@@ -124,6 +128,7 @@ class TrialStarted(Record):
     parent: int | None = None
     base: int | None = None
     merged_from: int | None = None
+    carried_from: int | None = None
     mate: int | None = None
     """For a crossover: the recipe from another line to combine with the parent."""
     specialist: str | None = None
@@ -132,6 +137,8 @@ class TrialStarted(Record):
     """The request that it answers, for a person's own edit."""
     origin: Origin | None = None
     """For a baseline: where the recipe lay in the user's repository."""
+    to_carry: tuple[int, ...] = ()
+    """For a baseline: the earlier keeps that are to be measured again on it."""
 
 
 class ModelCalled(Record):

@@ -109,6 +109,24 @@ class Evidence(Record):
     artifact: str | None = None
 
 
+class FileUse(Record):
+    """What the stages did with the recipe's files. The last three are known only of the baseline's Python."""
+
+    opened: tuple[str, ...] = ()
+    unopened: tuple[str, ...] = ()
+    ran: tuple[str, ...] = ()
+    """Started or imported."""
+    missed: tuple[str, ...] = ()
+    """Looked for, and not in the recipe."""
+    listed: tuple[str, ...] = ()
+    """Folders whose entries were asked for."""
+
+    def joined(self, other: "FileUse") -> "FileUse":
+        both = {name: {*paths, *getattr(other, name)} for name, paths in self}
+        both["unopened"] -= both["opened"]
+        return FileUse(**{name: tuple(sorted(paths)) for name, paths in both.items()})
+
+
 class Measurement(Record):
     """What the evaluator found on one seed: a score or a failure, never both."""
 
@@ -133,6 +151,7 @@ class Measurement(Record):
     """Those, merged into a few blocks. The journal keeps them for a certificate's runs alone."""
     starved: bool = False
     """The machine held it up, so that its overrun, or its time where that is the metric, is not its own."""
+    files: FileUse | None = None
 
     @property
     def seconds(self) -> float:
@@ -204,6 +223,8 @@ class Trial(Record):
     base: int | None = None
     """The head that it is judged against: its parent, unless it follows up a failure."""
     merged_from: int | None = None
+    carried_from: int | None = None
+    """For a merge: the keep of an earlier baseline that it measures again."""
     mate: int | None = None
     specialist: str | None = None
     reason: str = ""

@@ -19,9 +19,10 @@ from trialforge.evaluators.data.held_out import declared_paths
 from trialforge.evaluators.data.stage_output import Refused, freeze, list_output, remove_tree
 from trialforge.evaluators.probes import Probes
 from trialforge.evaluators.stages import Jobs, StageRequest, code_size, copy_code
+from trialforge.evaluators.watching.stage import StageWatch
 from trialforge.lineage.artifacts.store import ArtifactStore, folder_digest
 from trialforge.lineage.locks import alone
-from trialforge.records import Evidence, Failure, Measurement, Probe, Split
+from trialforge.records import Evidence, Failure, FileUse, Measurement, Probe, Split
 from trialforge.sandbox.protocol import Job, Outcome, Sandbox
 
 FULL_DISK_BYTES = 16 * 10**6
@@ -52,6 +53,8 @@ class _Attempt:
     artifact: str | None = None
     failure: Failure | None = None
     cache: CompileCache | None = None
+    watch: bool = False
+    files: FileUse | None = None
     warming: bool = False
     warm_up_seconds: float = 0
     starting: Callable[[], None] = field(default=lambda: None)
@@ -93,15 +96,18 @@ class Evaluator:
         baseline: Path | None = None,
         starting: Callable[[], None] = lambda: None,
         trained: Callable[[], None] | None = None,
+        watch: bool = False,
     ) -> Measurement:
         """Score the code on one seed. With `proxy`, the task's proxy stage stands in for `run`.
 
         `baseline` is the code that warms the compile cache. `starting` waits for a slot once a stage is set up,
-        and `trained` gives the slot back as soon as the rest can do without it.
+        and `trained` gives the slot back as soon as the rest can do without it. `watch` also records what the
+        code looks for and misses, and the files that `predict` opens.
         """
         training = "proxy" if proxy else "run"
         with self._attempt(StageRequest(code, seed, split, gpus), cancel) as attempt:
             attempt.starting, attempt.trained = starting, None if self._task.stages.score.gpus else trained
+            attempt.watch = watch
             self._warm(attempt, baseline)
             attempt.metrics["run_seconds"] = self._run(attempt, training).seconds
             output = artifact = self._hand_over(attempt, training)
@@ -222,12 +228,18 @@ class Evaluator:
             raise HarnessFault(f"The disk of {self._scratch} has filled up; free some space.")
         job = self._jobs.lay_out(stage, attempt.request, attempt.folder / stage, handed)
         job = attempt.jobs[stage] = self._taking_turns(attempt, stage, job)
+        # What a candidate's `predict` opens could tell of the held-out inputs.
+        watch = StageWatch(job) if stage == "run" or (stage == "predict" and attempt.watch) else None
+        if watch and attempt.watch:
+            job = watch.hooked(job)
         if attempt.cache and stage != "score":
             job = attempt.cache.lend(stage, job)
         try:
             outcome = attempt.outcomes[stage] = self._sandbox.run(job, attempt.cancel)
         except DiskFull as full:
             raise self._disk_full(attempt, f"during `{stage}`", stage, full) from full
+        if watch and (use := watch.result(hooked=attempt.watch)):
+            attempt.files = use.joined(attempt.files or use)
         if attempt.cache and attempt.warming:
             attempt.cache.take_back(stage, job)
         if stage == "score" and (rejection := scores.rejection(outcome)):
@@ -306,6 +318,7 @@ class Evaluator:
             log_tail="\n".join(filter(None, logs.values())),
             held_out_log_tail="\n".join(held_out),
             evidence=self._evidence(attempt),
+            files=attempt.files,
         )
 
     def _evidence(self, attempt: _Attempt) -> Evidence:

@@ -22,6 +22,7 @@ REPORT_BYTES = 4 * 10**6
 _PARTS = re.compile(r'("parts"\s*:\s*\[)[^\]]{80,}')
 _FEWER_PARTS = f"The most `parts` is {MOST_PARTS:,}; give one for each block of examples."
 _MOST_NUMBERS = 200
+_ESCAPE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 _FEEDBACK_CHARACTERS = 2000
 _NUMBER = Draft202012Validator({"type": "number", "minimum": -LARGEST, "maximum": LARGEST})
 _REPORT = Draft202012Validator({"type": "object", "properties": {"feedback": {"type": ["string", "null"]}}})
@@ -86,15 +87,19 @@ def without_parts(outcome: Outcome) -> Outcome:
 
 
 def read_pattern(task: Task, pattern: str, outcome: Outcome) -> ScoreReport | Failure:
-    """The last match on standard output, or failing that on standard error, where `logging` writes."""
-    search = re.compile(pattern, re.MULTILINE).findall
-    matches = search(outcome.stdout) or search(outcome.stderr)
+    """The mean of the last matches. Colours are ignored, and a line that is redrawn counts as a new one."""
+    streams = (re.sub(r"\r\n?", "\n", _ESCAPE.sub("", text)) for text in (outcome.stdout, outcome.stderr))
+    found = (re.findall(pattern, text, re.MULTILINE) for text in streams)
+    matches = next(filter(None, found), [])[-task.stages.score.last :]
     if not matches:
         return _invalid(f"Nothing that `run` printed matches the score's pattern: {pattern}")
-    try:
-        value = float(matches[-1].rstrip(",;."))
-    except ValueError:
-        return _invalid(f"The score's pattern found {one_line(matches[-1], 60)!r}, which is not a number.")
+    value = 0.0
+    for match in matches:
+        try:
+            value += float(match.rstrip(",;."))
+        except ValueError:
+            return _invalid(f"The score's pattern found {one_line(match, 60)!r}, which is not a number.")
+    value /= len(matches)
     return _reading(task, {task.metric.name: value if value == value else "NaN"}, "The recipe")
 
 

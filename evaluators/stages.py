@@ -1,13 +1,16 @@
 """What each stage is given: its folders, its variables and its limits."""
 
+import os
+import shlex
 import shutil
-from collections.abc import Mapping
+import socket
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import astuple, dataclass
 from pathlib import Path
 
 from trialforge.config.parameters import PARAMETERS_FILE, spell, values_of
 from trialforge.config.task import ScoreStage, Stage, Task
-from trialforge.errors import HarnessFault
+from trialforge.errors import BadInput, HarnessFault
 from trialforge.evaluators.data.digests import NOT_CONTENT
 from trialforge.evaluators.data.held_out import nested_in
 from trialforge.evaluators.scores import REPORT_BYTES
@@ -72,6 +75,12 @@ class Jobs:
             copy_code(request.code, workdir)
         env = {"TRIAL_SEED": str(request.seed), "TRIAL_TIME_LIMIT": str(stage.timeout).removesuffix(".0")}
         data = self.data(name, request.split)
+        if stage.secrets and name != "check":
+            # In a file, since any user of the machine can read a sandbox's command line.
+            handed = {**handed, "TRIAL_SECRETS": _write_secrets(stage.secrets, folder / "secrets")}
+            command = f'. "$TRIAL_SECRETS"\n{command}'
+        if task.self_reported and name in ("run", "proxy"):
+            command = f"exec 1>&2\n{command}"  # one stream, so that the last match is the one printed last
         return Job(
             command=command,
             workdir=workdir,
@@ -83,7 +92,24 @@ class Jobs:
             env=env | ({"TRIAL_SPLIT": request.split} if trusted else _variables(task, request.code)),
             gpus=request.gpus[:devices],
             kept_stdout=REPORT_BYTES if name == "score" else None,
+            network=stage.network and name != "check",
         )
+
+
+def check_secrets(names: Iterable[str]) -> None:
+    if missing := sorted(name for name in names if not os.environ.get(name)):
+        raise BadInput(
+            f"A stage's `secrets` names {missing[0]}, which is not set on {socket.gethostname()}; "
+            "export it there, or take it out of the task file"
+        )
+
+
+def _write_secrets(names: Sequence[str], file: Path) -> Path:
+    check_secrets(names)
+    file.write_bytes(
+        os.fsencode("".join(f"export {name}={shlex.quote(os.environ[name])}\n" for name in names))
+    )
+    return file
 
 
 def _variables(task: Task, code: Path) -> dict[str, str]:

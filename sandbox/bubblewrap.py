@@ -111,7 +111,7 @@ class BubblewrapSandbox:
             env["CUDA_VISIBLE_DEVICES"] = devices.visible
             words = [
                 *bwrap(),
-                "--unshare-net",
+                *([] if job.network else ["--unshare-net"]),
                 "--unshare-uts",
                 "--unshare-cgroup-try",
                 "--hostname",

@@ -88,6 +88,8 @@ class Job:
     """It runs beside the slots' jobs, so it reserves no core."""
     kept_stdout: int | None = None
     """How many bytes of its output to keep, where a megabyte is too few."""
+    network: bool = False
+    """It shares the machine's network, loopback included."""
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,8 @@ from trialforge.agents.brief.token_budget import MOST_CHARACTERS_PER_TOKEN, Amou
 from trialforge.config.specialists import SpecialistSpec
 from trialforge.config.task import Task
 from trialforge.lesson_records import Lesson, Lessons
+from trialforge.records import FileUse
+from trialforge.state.file_use import file_use
 from trialforge.state.fold import State
 
 _SHARED = ("brief_task", "brief_lessons")
@@ -55,6 +57,8 @@ class Brief:
     """From the parent to the mate."""
     drafts: tuple[str, ...] = ()
     """The hypotheses of this trial's earlier drafts."""
+    files: FileUse | None = None
+    """Which of the parent's files its stages open, where that is known."""
 
     def render(self, tokens: int, source: Path | None = None) -> str:
         """The brief as text, in at most `tokens`, with the editable files under `source` if given."""
@@ -64,7 +68,7 @@ class Brief:
         """The text of `render`, divided where a provider's cache can end."""
         most = tokens * MOST_CHARACTERS_PER_TOKEN
         knowledge = read_knowledge(self.task)
-        files = read_source(source, self.task, self.specialist, most) if source else []
+        files = read_source(source, self.task, self.specialist, most, self.files) if source else []
         facts = {
             **task_facts(self.task, self.specialist),
             **lineage_facts(self.excerpt, self.task, self.noise, self.mate_diff),
@@ -117,7 +121,18 @@ def build_brief(
             (),
             (),
         )
-    return Brief(task, specialist, trial, state.seed * 1_000_003 + trial, noise, excerpt, lessons, distilled)
+    files = file_use(state, excerpt.parent.number if excerpt.parent else None)
+    return Brief(
+        task,
+        specialist,
+        trial,
+        state.seed * 1_000_003 + trial,
+        noise,
+        excerpt,
+        lessons,
+        distilled,
+        files=files,
+    )
 
 
 def _additions(tokens: int) -> list[Amounts]:

@@ -6,10 +6,12 @@ from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
+from trialforge.config.parameters import PARAMETERS_FILE
 from trialforge.config.specialists import SpecialistSpec
 from trialforge.config.task import Task
 from trialforge.errors import BadInput
 from trialforge.files import read_text
+from trialforge.records import FileUse
 
 _LARGEST_KNOWLEDGE = 10**7
 _CODE = (".py", ".yaml", ".yml", ".toml", ".sh", ".cu", ".c", ".cpp")
@@ -33,8 +35,10 @@ def read_knowledge(task: Task) -> list[Document]:
     return documents
 
 
-def read_source(checkout: Path, task: Task, specialist: SpecialistSpec, characters: int) -> list[Document]:
-    """Editable text files: first those that the stages' commands name, then code, then the rest."""
+def read_source(
+    checkout: Path, task: Task, specialist: SpecialistSpec, characters: int, use: FileUse | None = None
+) -> list[Document]:
+    """Editable text files, with those that no stage opens last. Then: what the command names, code, the rest."""
     specs = [GitIgnoreSpec.from_lines(lines) for lines in (task.editable, specialist.editable) if lines]
     names = []
     for folder, folders, files in os.walk(checkout):
@@ -45,8 +49,11 @@ def read_source(checkout: Path, task: Task, specialist: SpecialistSpec, characte
             if not path.is_symlink() and path.is_file() and all(spec.match_file(name) for spec in specs):
                 names.append(name)
     command = task.stages.run.command.split()
+    unopened = set(use.unopened if use else ()) - {PARAMETERS_FILE}
     documents = []
-    for name in sorted(names, key=lambda name: (name not in command, not name.endswith(_CODE), name)):
+    for name in sorted(
+        names, key=lambda name: (name in unopened, name not in command, not name.endswith(_CODE), name)
+    ):
         with (checkout / name).open("rb") as file:
             data = file.read(max(characters, 512))
             cut = bool(file.read(1))

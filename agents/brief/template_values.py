@@ -49,6 +49,11 @@ def task_facts(task: Task, specialist: SpecialistSpec) -> Facts:
         "gates": [f"{name} {gate}" for name, gate in task.gates.items()],
         "rules": {**task.rules.model_dump(), "check": task.rules.check is not None},
         "variables": list(task.env),
+        "parameters": [f"{name} ({parameter.allowed})" for name, parameter in task.parameters.items()],
+        "networked": [
+            name for name, stage in task.stages.named().items() if stage.network and name != "score"
+        ],
+        "last_matches": task.stages.score.last,
         "mounts": [str(path) for path in task.mounts],
     }
 

@@ -18,6 +18,7 @@ from trialforge.agents.constants.parameters import parameter_literals
 from trialforge.agents.constants.python import python_literals
 from trialforge.config.parameters import NULL, PARAMETERS_FILE, Parameter
 from trialforge.config.specialists import Range
+from trialforge.evolve_blocks import outside_evolve_blocks
 
 _READERS = {
     ".py": python_literals,
@@ -53,6 +54,8 @@ class Constant:
     """The values that the code itself allows, where it lists them."""
     range: Range | None = None
     """What the task allows, for one of its `parameters`."""
+    idle: str | None = None
+    """Why the tuner leaves it alone, unless it is given a range."""
 
 
 def find_constants(
@@ -138,6 +141,7 @@ def _literals(checkout: Path, path: str) -> list[tuple[str, int, Literal]]:
         if freezing or marker:
             frozen.add(number)
         freezing = not marker[1] if marker else freezing
+    frozen |= {number for number, _ in outside_evolve_blocks(text.split("\n"))}
     placed = [(path, text.count("\n", 0, literal.start) + 1, literal) for literal in literals]
     return [entry for entry in placed if entry[1] not in frozen and not _is_seed(entry[2])]
 

@@ -5,7 +5,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from trialforge.agents.constants.find import find_constants, set_constants
+from trialforge.agents.constants.effect import find_settings
+from trialforge.agents.constants.find import set_constants
 from trialforge.agents.llm.draft import Draft
 from trialforge.agents.llm.tools import Tools
 from trialforge.agents.model.conversation import Conversation
@@ -75,8 +76,10 @@ class SchemaMode(ReplyMode):
 
     def __init__(self, draft: Draft, conversation: Conversation) -> None:
         super().__init__(draft, conversation)
-        found = find_constants(draft.bench.checkout, draft.bench.may_edit)
-        offered = [item for item in found if item.choices or not isinstance(item.value, str)]
+        found = find_settings(draft.bench.checkout, draft.bench.may_edit, draft.brief.task, draft.brief.files)
+        offered = [
+            item for item in found if not item.idle and (item.choices or not isinstance(item.value, str))
+        ]
         self.constants = {item.name: item for item in offered[:_MOST_CONSTANTS]}
         self._originals = {item.path: (draft.bench.checkout / item.path).read_bytes() for item in offered}
 

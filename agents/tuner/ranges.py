@@ -118,7 +118,7 @@ class Axis:
 def axis_for(constant: Constant, given: Range | None, seen: Collection[Value] = ()) -> Axis | None:
     """None where it is not for tuning. `seen` holds its earlier values: 0.5 that was 2.0 is no fraction."""
     value, given = constant.value, given or constant.range
-    if given is None and _suggests(constant, _PLUMBING):
+    if given is None and (constant.idle or _suggests(constant, _PLUMBING)):
         return None
     listed = (given.choices if given else constant.choices) or ()
     if listed or (isinstance(value, bool) and given is None):

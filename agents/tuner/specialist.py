@@ -13,6 +13,7 @@ import optuna
 
 from trialforge.agents.brief.build import Brief
 from trialforge.agents.brief.experiments import Experiment, Moves, describe, read_moves
+from trialforge.agents.constants.effect import find_settings
 from trialforge.agents.constants.find import Constant, find_constants, set_constants
 from trialforge.agents.protocol import Setup, Workbench
 from trialforge.agents.tuner.candidates import CandidateSearch
@@ -21,7 +22,7 @@ from trialforge.config.parameters import Parameter
 from trialforge.config.specialists import TunerSpec
 from trialforge.config.task import Task
 from trialforge.errors import BadInput, Cancelled
-from trialforge.records import Proposal
+from trialforge.records import FileUse, Proposal
 
 _RANKED_ATTEMPTS = 20
 _RANDOM_ATTEMPTS = 30
@@ -46,15 +47,20 @@ class Tuner:
         self.spec = spec
         optuna.logging.set_verbosity(optuna.logging.WARNING)
 
-    def constants(self, checkout: Path, may_edit: Callable[[str], bool], task: Task) -> tuple[str, ...]:
-        return tuple(tuned_axes(self.spec, find_constants(checkout, may_edit, task.parameters), []))
+    def constants(
+        self, checkout: Path, may_edit: Callable[[str], bool], task: Task, files: FileUse | None
+    ) -> tuple[str, ...]:
+        return tuple(tuned_axes(self.spec, find_settings(checkout, may_edit, task, files), []))
 
     def propose(self, brief: Brief, bench: Workbench) -> Proposal:
-        constants = find_constants(bench.checkout, bench.may_edit, brief.task.parameters)
+        constants = find_settings(bench.checkout, bench.may_edit, brief.task, brief.files)
         experiments = brief.excerpt.experiments(brief.task.metric.sign)
         axes = tuned_axes(self.spec, constants, experiments)
         if not axes:
-            return Proposal(hypothesis="", gave_up="The recipe has no constant left for the tuner to move.")
+            return Proposal(
+                hypothesis="",
+                gave_up="The recipe has no constant left for the tuner to move that takes effect.",
+            )
         tried = [item.moves for item in experiments if item.base == brief.excerpt.parent]
         reason = "its next values were all tried before"
         for moves in _candidates(brief, axes, experiments, tried):

@@ -1,5 +1,6 @@
 """Tries a task as a night would, and says what would waste that night."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from statistics import fmean
@@ -17,6 +18,7 @@ from trialforge.decide.certificate import PARTS_CURE, depends_on_data
 from trialforge.decide.gates import read_gates
 from trialforge.evaluators.data.digests import Digests
 from trialforge.evaluators.data.leak_check import exposed_answers
+from trialforge.evaluators.watching.missing import missing_files
 from trialforge.flows.engine.baseline import measure_baseline
 from trialforge.flows.engine.context import Campaign
 from trialforge.flows.engine.workers import in_thread
@@ -25,6 +27,7 @@ from trialforge.flows.operations.probes import Probes
 from trialforge.lineage.home import find_home
 from trialforge.records import Trial
 from trialforge.sandbox.host.gpus import available_gpus
+from trialforge.state.file_use import file_use
 from trialforge.stats.noise import CURES, varies
 
 _SELF_REPORTED = (
@@ -35,6 +38,11 @@ _NOTHING_SEALED = (
     "Nothing is sealed, so a certificate would reuse the data that the search has fitted. "
     "Give the held-out data as `data: {dev: PATH, test: PATH}`."
 )
+_NO_EFFECT = (
+    "Specialist {} has no constant that takes effect: each lies in a file that the baseline never opens, or is "
+    "set again by the command or a config file. Add the config files to `editable`, or give the task `parameters`."
+)
+_CUDA_ERROR = re.compile(r"(?i)cuda|nvidia|\bgpu|driver")
 
 
 def check(
@@ -86,20 +94,22 @@ def _rehearse(campaign: Campaign, taskfile: TaskFile, report: Checked) -> Checke
     campaign.ledger.listeners.append(
         lambda event: smokes.append(event.seconds) if isinstance(event, events.Preflown) else None
     )
-    no_cuda = _missing_cuda(task, recipe, probes)
-    if no_cuda and task.stages.run.gpus:
+    if task.stages.run.gpus and (no_cuda := _missing_cuda(task, recipe, probes)):
         failures.append(no_cuda)
     elif ending := measure_baseline(campaign, in_thread):
-        failures += filter(None, [no_cuda, ending.reason])
+        if (failure := state.trials[state.epoch].failure) and _CUDA_ERROR.search(failure.feedback):
+            failures += filter(None, [_missing_cuda(task, _in_use(campaign, recipe), probes)])
+        failures.append(ending.reason)
     else:
-        baseline = state.baseline
+        task, baseline = campaign.task, state.baseline
+        no_cuda = None if task.stages.run.gpus else _missing_cuda(task, _in_use(campaign, recipe), probes)
         limits = check_limits.headrooms(task, baseline, recipe, smokes[-1])
         warnings += filter(
             None,
             [
                 no_cuda and f"{no_cuda} The baseline ran on the CPU.",
-                _ignored_seed(task, baseline, recipe),
                 _missing_parts(task, baseline),
+                _ignored_seed(task, baseline, _in_use(campaign, recipe)),
                 _empty_output_wins(task, baseline, state.noise or 0, probes),
                 *check_limits.tight_limits(limits),
             ],
@@ -110,8 +120,18 @@ def _rehearse(campaign: Campaign, taskfile: TaskFile, report: Checked) -> Checke
             "suggested_gates": check_limits.suggested_gates(task, baseline),
             "night": team.night(campaign, smokes[-1]),
         }
+    warnings += filter(None, [missing_files(task, file_use(state), recipe)])
+    tuned = team.tuned_constants(campaign)
+    specialists = [each.model_copy(update={"constants": tuned.get(each.name, ())}) for each in specialists]
+    if idle := [name for name, constants in tuned.items() if not constants]:
+        (failures if len(idle) == len(campaign.team) else warnings).append(_NO_EFFECT.format(idle[0]))
     found |= {"specialists": tuple(specialists), "warnings": tuple(warnings), "failures": tuple(failures)}
     return report.model_copy(update=found)
+
+
+def _in_use(campaign: Campaign, recipe: Mapping[str, bytes]) -> dict[str, bytes]:
+    unopened = set(use.unopened if (use := file_use(campaign.state)) else ())
+    return {path: text for path, text in recipe.items() if path not in unopened}
 
 
 def _described(baseline: Trial, noise: float | None) -> Baseline:

@@ -16,6 +16,7 @@ from trialforge.evaluators.legality.check import may_edit
 from trialforge.events import RECIPE
 from trialforge.flows.engine.context import Campaign
 from trialforge.records import present
+from trialforge.state.file_use import file_use
 
 _PING = Path(__file__).parents[1] / "templates" / "ping.txt"
 _PING_TOKENS = 16
@@ -40,8 +41,6 @@ def check_specialists(
         spec = campaign.team[spec.name].spec if plays else spec
         editable = tuple(sorted(filter(may_edit(task, spec.editable), recipe)))
         specialist = SpecialistCheck(name=spec.name, kind=spec.kind, plays=plays, editable=editable)
-        if plays and not spec.writes_code:
-            specialist = specialist.model_copy(update={"constants": _constants(campaign, spec)})
         if plays and (llm := spec.llm):
             if (server := llm.model_dump_json(include=_REQUEST_KEYS)) not in asked:
                 silence, reports_cost = _ask(campaign, llm)
@@ -67,11 +66,15 @@ def check_specialists(
     return found, failures
 
 
-def _constants(campaign: Campaign, spec: SpecialistSpec) -> tuple[str, ...]:
-    """A specialist that only moves constants may say which, with a method `constants`."""
-    constants = getattr(campaign.team[spec.name].specialist, "constants", None)
+def tuned_constants(campaign: Campaign) -> dict[str, tuple[str, ...]]:
+    """By specialist. One that only moves constants may say which, with a method `constants`."""
+    task, use = campaign.task, file_use(campaign.state)
     with campaign.checkout(present(campaign.state.task).digests[RECIPE]) as code:
-        return constants(code, may_edit(campaign.task, spec.editable), campaign.task) if constants else ()
+        return {
+            name: constants(code, may_edit(task, member.spec.editable), task, use)
+            for name, member in campaign.team.items()
+            if (constants := getattr(member.specialist, "constants", None))
+        }
 
 
 def _ask(campaign: Campaign, spec: LlmSpec) -> tuple[str | None, bool]:

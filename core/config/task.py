@@ -68,6 +68,10 @@ class _Limited(Section):
     """All that it writes."""
     output: Size = 100 * 10**6
     """All that it prints."""
+    network: bool = False
+    """Whether it may use this machine's network."""
+    secrets: OneOrMore[VariableName] = ()
+    """Your variables that it gets, such as a key."""
 
     def data_for(self, split: Split) -> Path | None:
         if isinstance(self.data, SplitData):
@@ -89,13 +93,17 @@ class ScoreStage(_Limited):
     """The evaluator's code, which no candidate or specialist can read."""
     pattern: Regex | None = None
     """Its one group is the score. The campaign is then self-reported."""
+    last: int = Field(default=1, ge=1)
+    """The score is the mean of so many of the pattern's last matches."""
 
     @model_validator(mode="after")
     def _is_one_kind(self) -> Self:
         if self.pattern is None:
             if self.command is None:
                 raise ValueError("give a `command` that prints the score, or a `pattern` that finds it")
-        elif others := sorted(self.model_dump(exclude_defaults=True).keys() - {"pattern"}):
+            if self.last != 1:
+                raise ValueError("`last` counts the matches of a `pattern`; remove it")
+        elif others := sorted(self.model_dump(exclude_defaults=True).keys() - {"pattern", "last"}):
             raise ValueError(f"`pattern` runs nothing, so remove `{others[0]}`, or remove `pattern`")
         elif re.compile(self.pattern).groups != 1:
             raise ValueError(r"`pattern` needs exactly one group, around the number: 'loss: (\S+)'")
@@ -197,6 +205,8 @@ class Task(Section):
     limits: Limits = Limits()
     gates: dict[str, Annotated[Gate, WithJsonSchema({"type": "string", "pattern": r"^\s*[<>]=?"})]] = {}
     """Bounds on any number that the scorer prints, judged on its mean."""
+    max_slowdown: float | None = Field(default=None, ge=1)
+    """A candidate's `run` may take so many times as long as the baseline's, unless a gate bounds `run_seconds`."""
     rules: Rules = Rules()
     noise: float | None = Field(default=None, ge=0)
     """The metric's standard deviation over seeds; measured where not given. 0 means deterministic."""
@@ -239,7 +249,7 @@ class Task(Section):
     """Read-only folders for the candidate's stages, at their own paths."""
     hide: OneOrMore[AnyPath] = ()
     """More paths that no candidate or specialist may read."""
-    on_change: Annotated[Literal["stop", "restart"], BeforeValidator(lower_case)] = "stop"
+    on_change: Annotated[Literal["stop", "restart", "follow"], BeforeValidator(lower_case)] = "stop"
     """What a run does when the measurement has changed since the last one."""
 
     @field_validator("version", mode="before")
@@ -294,6 +304,10 @@ class Task(Section):
     @property
     def self_reported(self) -> bool:
         return self.stages.score.pattern is not None
+
+    @property
+    def secrets(self) -> set[str]:
+        return {name for stage in self.stages.named().values() for name in stage.secrets}
 
     @property
     def timed(self) -> bool:

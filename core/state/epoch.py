@@ -30,6 +30,8 @@ class Epoch:
     """The best scores, best first."""
     winners: list[int] = field(default_factory=list)
     """The merge queue."""
+    to_carry: list[int] = field(default_factory=list)
+    """Keeps of an earlier baseline that wait to be measured on this one."""
     fingerprints: dict[str, int] = field(default_factory=dict)
     preflights: dict[str, Failure | None] = field(default_factory=dict)
     experience: Experience = field(default_factory=Experience)

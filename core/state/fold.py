@@ -252,7 +252,7 @@ class State:
     def _start(self, event: events.TrialStarted, at: datetime) -> None:
         number = event.trial
         facts = event.model_dump(
-            include={"kind", "parent", "base", "merged_from", "mate", "specialist", "reason"}
+            include={"kind", "parent", "base", "merged_from", "carried_from", "mate", "specialist", "reason"}
         )
         if number < len(self.trials):
             self._forget(number)
@@ -261,7 +261,9 @@ class State:
         if event.kind == "baseline":
             if self.chain and self.task:
                 self.before_restart = self.current
-            self.current = Epoch(number, event.origin, self.task)
+            self.current = Epoch(number, event.origin, self.task, to_carry=list(event.to_carry))
+        if event.carried_from in self.current.to_carry:
+            self.current.to_carry.remove(event.carried_from)
         if event.kind == "proposal":
             self._spend(trials=1)
             self.proposals_since_keep += 1

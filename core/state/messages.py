@@ -11,6 +11,8 @@ def score_text(score: float | None, *, self_reported: bool = False) -> str:
 
 
 def trial_name(trial: Trial) -> str:
+    if trial.carried_from is not None:
+        return f"trial {trial.number} (trial {trial.carried_from} again)"
     who = trial.specialist if trial.kind == "proposal" else trial.kind
     return f"trial {trial.number} {who}"
 

@@ -32,12 +32,17 @@ class Summary(Record):
     evaluator_seconds: float
     cost_usd: float | None
     """None when a call's price is unknown."""
+    earlier_certificates: tuple[Certificate, ...] = ()
+    """The last one against each earlier baseline."""
 
 
 def summarize(state: State, *, held: bool) -> Summary:
     task, standing = state.task, state.standing(held=held)
     baseline, head = (state.baseline, state.head) if state.chain else (None, None)
     failures = Counter({label: len(numbers) for label, numbers in state.by_label.items() if numbers})
+    earlier = {
+        each.baseline: each for each in state.certificates if each.seeds and each.baseline != state.epoch
+    }
     return Summary(
         campaign=state.name,
         task=task.name if task else None,
@@ -59,4 +64,5 @@ def summarize(state: State, *, held: bool) -> Summary:
         wall_seconds=state.spent.time,
         evaluator_seconds=state.spent.evaluator_time,
         cost_usd=None if state.unpriced_calls or standing == "imported" else state.spent.cost,
+        earlier_certificates=tuple(earlier.values()),
     )

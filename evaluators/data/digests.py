@@ -85,8 +85,8 @@ def content_files(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
             yield from content_files(path, (*above, real))
 
 
-def measurement_digests(task: Task, digests: Digests) -> dict[str, str]:
-    """All that must stay the same for scores to be comparable, by its name in a message to the user."""
+def settings_digests(task: Task) -> dict[str, str]:
+    """Those of `measurement_digests` that the task file alone decides."""
     parts: dict[str, Any] = {
         "the metric": task.metric.model_dump(),
         "the gates": {name: gate.model_dump() for name, gate in task.gates.items()},
@@ -95,19 +95,24 @@ def measurement_digests(task: Task, digests: Digests) -> dict[str, str]:
         "env": task.env,
         "the image": task.image,
     }
-    if task.dockerfile:
-        parts["the Dockerfile"] = digests.of(task.dockerfile)
     if task.compile_cache:
         parts["compile_cache"] = True
     for name, stage in task.stages.named().items():
         parts[f"the {name} stage"] = stage.model_dump(exclude={"data", "files"}, exclude_defaults=True)
+    return {name: value_digest(value) for name, value in parts.items()}
+
+
+def measurement_digests(task: Task, digests: Digests) -> dict[str, str]:
+    """All that must stay the same for scores to be comparable, by its name in a message to the user."""
+    parts: dict[str, Any] = {"the Dockerfile": digests.of(task.dockerfile)} if task.dockerfile else {}
+    for name, stage in task.stages.named().items():
         if stage.data is not None:
             data = stage.data
             paths = (data.dev, data.test) if isinstance(data, SplitData) else (data,)
             parts[f"the {name} stage's data"] = [digests.of(path) for path in paths]
     if evaluator := evaluator_digest(task, digests):
         parts["the evaluator's files"] = evaluator
-    return {name: value_digest(value) for name, value in parts.items()}
+    return settings_digests(task) | {name: value_digest(value) for name, value in parts.items()}
 
 
 def copied_digest(task: Task, digests: Digests, hidden: Collection[Path]) -> dict[str, str]:

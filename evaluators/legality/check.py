@@ -95,6 +95,7 @@ def _broken_rules(changes: Sequence[Change], task: Task) -> Iterator[str]:
             yield f"{change.path}: {problem}"
         if breach := (
             rules.thawed_region(change)
+            or rules.outside_evolve_block(change)
             or rules.forbidden_import(change, task.rules.forbidden_imports)
             or rules.forbidden_pattern(change, task.rules.forbidden_patterns)
         ):

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from trialforge.changes import Change
 from trialforge.evaluators.legality.syntax import python_tree
+from trialforge.evolve_blocks import outside_evolve_blocks
 from trialforge.text import one_line
 
 _MARKER = re.compile(r"(?:#|//|/\*|--|;|%)\s*trialforge:\s*(un)?freeze\b")
@@ -119,6 +120,17 @@ def thawed_region(change: Change) -> Breach | None:
         for old, new in zip(before, after, strict=True):
             if old_tree and new_tree and _setting(old_tree, old) != _setting(new_tree, new):
                 return Breach(new.start, f"it puts a frozen region into a string or another block. {cure}")
+    return None
+
+
+def outside_evolve_block(change: Change) -> Breach | None:
+    before, after = (outside_evolve_blocks(lines_of(content)) for content in (change.before, change.after))
+    for (old_line, old), (new_line, new) in zip_longest(before, after, fillvalue=(0, None)) if before else ():
+        if old != new:
+            return Breach(
+                new_line or old_line,
+                "only the lines between `EVOLVE-BLOCK-START` and `EVOLVE-BLOCK-END` of this file may change.",
+            )
     return None
 
 

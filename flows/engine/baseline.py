@@ -6,19 +6,25 @@ import threading
 from trialforge import events
 from trialforge.config.load import TaskFile
 from trialforge.decide.budget import Ending
+from trialforge.decide.gates import with_time_gate
 from trialforge.decide.next_step import baseline_runs, decide_baseline, noise_warning
 from trialforge.decide.next_trial import fresh_seed
 from trialforge.decide.trial_plan import EvaluationRequest, failure_of
 from trialforge.errors import BadInput
 from trialforge.evaluators.data.held_out import held_out_paths
+from trialforge.evaluators.watching.missing import missing_files
 from trialforge.events import RECIPE
 from trialforge.flows.engine.context import Campaign
+from trialforge.flows.engine.following.carry import keeps_to_carry
+from trialforge.flows.engine.following.changes import changes_under
 from trialforge.flows.engine.measure import measure_all
 from trialforge.flows.engine.parameters import with_parameters
 from trialforge.flows.engine.workers import Launch
 from trialforge.lineage.export.repository import recipe_origin
 from trialforge.records import Failure, Proposal, Trial, present
-from trialforge.text import one_line, printable, tail
+from trialforge.state.epoch import Epoch
+from trialforge.state.file_use import file_use
+from trialforge.text import printable, tail
 
 log = logging.getLogger(__name__)
 
@@ -38,18 +44,9 @@ def snapshot_recipe(campaign: Campaign, taskfile: TaskFile) -> str:
     return with_parameters(campaign.repository, tree, task)
 
 
-def changed_since(campaign: Campaign, digests: dict[str, str]) -> list[str]:
-    known = dict(campaign.state.task.digests) if campaign.state.task else {}
-    if RECIPE not in digests:
-        known.pop(RECIPE, None)
-    changed = sorted(name for name in known.keys() | digests.keys() if known.get(name) != digests.get(name))
-    if RECIPE in changed and RECIPE in known:
-        # Often it is only a log or a report that was saved among the code.
-        files = ", ".join(
-            change.path for change in campaign.repository.changes(known[RECIPE], digests[RECIPE])
-        )
-        changed[changed.index(RECIPE)] = f"{RECIPE} ({one_line(files, 200)}; `ignore` leaves a new file out)"
-    return changed
+def changed_since(campaign: Campaign, digests: dict[str, str], epoch: Epoch | None = None) -> list[str]:
+    state = campaign.state
+    return changes_under(epoch or state.current, state.trials, campaign.task, campaign.repository, digests)
 
 
 def needs_baseline(campaign: Campaign, changed: list[str], *, searching: bool) -> bool:
@@ -62,24 +59,46 @@ def needs_baseline(campaign: Campaign, changed: list[str], *, searching: bool) -
     if not changed:
         return False
     what = f"Since the campaign {name} last ran, this has changed: {', '.join(changed)}."
+    if searching and campaign.task.on_change == "follow":
+        log.warning("%s It measures a new baseline.", what)
+        return True
     if searching and campaign.task.on_change == "restart":
-        log.warning("%s It starts from a new baseline, and its lessons stay.", what)
+        dropped = (
+            f" Its head, trial {state.head.number}, is left behind: `trialforge export {name} --trial "
+            f"{state.head.number}` still gives it, and `on_change: follow` carries a head over."
+        )
+        log.warning(
+            "%s It starts from a new baseline, and its lessons stay.%s",
+            what,
+            dropped * (len(state.chain) > 1),
+        )
         return True
     raise BadInput(
         f"{what} Its old scores would not compare with new ones. Undo the change, start another campaign "
-        "with --campaign NAME, or set `on_change: restart` in the task file for a new baseline"
+        "with --campaign NAME, or put `on_change: follow` in the task file to carry the keeps over to a new "
+        "baseline (`on_change: restart` drops them)"
     )
 
 
-def start_baseline(campaign: Campaign) -> None:
-    state = campaign.state
+def start_baseline(campaign: Campaign, recipe: str | None = None) -> None:
+    """`recipe` is its tree, to which a task that follows carries the keeps over."""
+    state, follows = campaign.state, campaign.task.on_change == "follow"
+    to_carry, merged = keeps_to_carry(state, campaign.repository, recipe) if follows and recipe else ([], [])
+    for keeps, fate in ((merged, "are in the recipe already"), (to_carry, "will be measured again on it")):
+        if keeps:
+            log.info("These keeps %s: trial %s.", fate, ", ".join(map(str, keeps)))
     for number in sorted(state.pending) if state.chain else ():
         campaign.ledger.record(
             events.Decided(trial=number, status="discard", feedback="The task changed under it.")
         )
     number = len(state.trials) if state.chain else state.epoch
     campaign.ledger.record(
-        events.TrialStarted(trial=number, kind="baseline", origin=recipe_origin(campaign.task.recipe))
+        events.TrialStarted(
+            trial=number,
+            kind="baseline",
+            origin=recipe_origin(campaign.task.recipe),
+            to_carry=tuple(to_carry),
+        )
     )
 
 
@@ -112,11 +131,14 @@ def measure_baseline(campaign: Campaign, launch: Launch) -> Ending | None:
         orders = orders[size:]
 
     trial = state.trials[number]
+    if warning := missing_files(task, file_use(state), campaign.repository.files(present(trial.tree))):
+        log.warning("%s", warning)
     if failure := failure_of(state, trial) or decide_baseline(trial, task).failure:
         campaign.ledger.record(events.Decided(trial=number, status="failed", failure=failure))
         return Ending("baseline_failed", _explained(trial, failure))
     campaign.repository.set_head(present(trial.commit))
     campaign.ledger.record(events.Decided(trial=number, status="baseline"))
+    campaign.task = with_time_gate(task, trial)
     if warning := noise_warning(trial, task):
         log.warning("%s", warning)
     return None

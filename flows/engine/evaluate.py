@@ -23,6 +23,7 @@ from trialforge.flows.engine.voided import unspoiled
 from trialforge.flows.engine.workers import Step
 from trialforge.lineage.journal.ledger import Ledger
 from trialforge.records import Evaluation, Measurement, present
+from trialforge.state.file_use import beyond_baseline, file_use
 from trialforge.state.messages import trial_name
 
 STARVED_RETRIES = 2
@@ -43,7 +44,7 @@ class Evaluations:
 
     def _evaluate(self, order: EvaluationRequest, name: str, cancel: threading.Event) -> None:
         trial, overlaps = self.ledger.state.trials[order.trial], may_overlap(self.task)
-        tree = present(trial.tree)
+        tree, watch = present(trial.tree), trial.kind == "baseline" and order.purpose == "search"
         with SlotLease(self.slots, name, cancel) as lease:
             if trial.status == "pending":
                 if self.needs_preflight(tree):
@@ -69,6 +70,7 @@ class Evaluations:
                         proxy=order.purpose == "proxy",
                         baseline=baseline,
                         starting=lease.wait,
+                        watch=watch,
                         trained=lease.leave if overlaps else None,
                     )
                 held = max(
@@ -95,6 +97,9 @@ class Evaluations:
             facts |= {"reseeded": bool(order.reseed)} | (
                 {} if order.purpose == "certificate" else {"parts": ()}
             )
+            if not watch:
+                use = measurement.files if order.purpose == "search" and not measurement.failure else None
+                facts["files"] = use and beyond_baseline(use, file_use(self.ledger.state))
             self.ledger.record(events.Evaluated(evaluation=Evaluation.model_validate(facts)))
 
     def _cached_baseline(self) -> AbstractContextManager[Path | None]:

@@ -13,6 +13,7 @@ from trialforge.flows.engine.baseline import measure_baseline
 from trialforge.flows.engine.certify import certify_if_due
 from trialforge.flows.engine.context import Campaign
 from trialforge.flows.engine.faults import check_scorer, handle_step_error
+from trialforge.flows.engine.following.carry import next_carry
 from trialforge.flows.engine.inbox import take_requests
 from trialforge.flows.engine.merge_queue import advance_merge_queue
 from trialforge.flows.engine.pacing import has_room, wants_proposal
@@ -52,6 +53,9 @@ def search(campaign: Campaign, launch: Launch) -> Ending:
                 no_time = _lacks_time(campaign, workers, evaluations=1)
                 decided = [_advance(campaign, workers, trial) for trial in _waiting(campaign, workers)]
                 promoted = advance_merge_queue(ledger, campaign.repository)
+                if not (campaign.ending or no_time) and (carry := next_carry(state)):
+                    ledger.record(carry)
+                    continue
                 opened = _open_trial(campaign, workers)
                 if any(decided) or promoted or opened is True:
                     continue
@@ -102,6 +106,8 @@ def _open_trial(campaign: Campaign, workers: Workers) -> Ending | bool:
         or _lacks_time(campaign, workers, evaluations=1)
     ):
         return ending
+    if state.current.to_carry:  # proposals build on the carried head
+        return False
     if not wants_proposal(task, state, campaign.slots, list(campaign.proposal_seconds)):
         return False
     team = [member.spec for member in campaign.team.values()]

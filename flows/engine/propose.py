@@ -15,6 +15,7 @@ from trialforge.agents.protocol import Workbench
 from trialforge.evaluators.legality.check import may_edit
 from trialforge.flows.engine.advice import account_for, distil_if_due, review_drafts
 from trialforge.flows.engine.context import Campaign
+from trialforge.flows.engine.following.carry import carried
 from trialforge.flows.engine.retries import with_retries
 from trialforge.flows.engine.team import Member
 from trialforge.lineage.database.specialist_sql import query_unsealed
@@ -175,6 +176,8 @@ def _persons_edit(campaign: Campaign, trial: Trial, checkout: Path) -> Proposal:
 
 def _merged(campaign: Campaign, trial: Trial) -> events.Proposed:
     trials = campaign.state.trials
+    if trial.carried_from is not None:
+        return carried(trials, campaign.repository, trial)
     winner = trials[present(trial.merged_from)]
     base, head = present(trials[present(winner.base)].commit), _parent_commit(campaign, trial)
     result = merge(campaign.repository, base, head, present(winner.commit))

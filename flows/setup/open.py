@@ -15,14 +15,18 @@ from trialforge.config.load import TaskFile
 from trialforge.config.run_options import RunOptions
 from trialforge.config.task import Bounds, Task
 from trialforge.decide.budget import run_bounds
+from trialforge.decide.gates import with_time_gate
 from trialforge.errors import BadInput, Cancelled
 from trialforge.evaluators.data.digests import Digests, copied_digest, measurement_digests
 from trialforge.evaluators.data.held_out import hidden_paths, key_files
+from trialforge.evaluators.data.packages import changed_packages, installed_packages
 from trialforge.evaluators.data.prepare import prepare
 from trialforge.evaluators.data.stage_output import remove_tree
+from trialforge.evaluators.stages import check_secrets
 from trialforge.events import RECIPE
 from trialforge.flows.engine.baseline import changed_since, needs_baseline, snapshot_recipe, start_baseline
 from trialforge.flows.engine.context import Campaign, halting_on_signals
+from trialforge.flows.engine.following.changes import time_limits
 from trialforge.flows.engine.inbox import drop_stale_stops
 from trialforge.flows.engine.team import active_specialists, form_team
 from trialforge.flows.setup.executors.choose import choose_executor, only_trusted_authors
@@ -38,6 +42,7 @@ from trialforge.lineage.git.repository import Repository
 from trialforge.lineage.home import CampaignFolder
 from trialforge.lineage.journal.ledger import Ledger
 from trialforge.policy import load_policy
+from trialforge.state.epoch import Epoch
 from trialforge.text import secrets_in_environment
 
 if TYPE_CHECKING:
@@ -54,6 +59,7 @@ def open_campaign(taskfile: TaskFile, options: RunOptions, *, searching: bool = 
     chosen = choose_executor(task, folder, options)
     policy = load_policy(task.search.policy)
     check_prompts(task.prompts)
+    check_secrets(() if options.ray else task.secrets)
     read_knowledge(task)
     lessons = lessons_for(folder, task.learn_from if searching else ())
     with ExitStack() as stack:
@@ -62,7 +68,9 @@ def open_campaign(taskfile: TaskFile, options: RunOptions, *, searching: bool = 
         taskfile = in_image(taskfile, image)
         task = taskfile.task
         keyed = [*specs, *adviser_specs(task.lessons, task.review)]
-        ledger.secrets = secrets_in_environment(name for spec in keyed for name in spec.key_names)
+        ledger.secrets = secrets_in_environment(
+            [*task.secrets, *(name for spec in keyed for name in spec.key_names)]
+        )
         digests, store = Digests(options.home / "digests.json"), PrunedStore(ledger)
         mirror = _fetch_and_prepare(taskfile, options, ledger, store, digests)
         trusted = only_trusted_authors(ledger.state, specs)
@@ -79,7 +87,12 @@ def open_campaign(taskfile: TaskFile, options: RunOptions, *, searching: bool = 
             policy,
         )
         hidden = hidden_paths(taskfile, options.home)
-        found, fresh = _compare_with_baseline(campaign, taskfile, digests, hidden, searching=searching)
+        packages = (
+            installed_packages(task) if searching and not options.ray else {}
+        )  # another machine has its own
+        found, fresh = _compare_with_baseline(
+            campaign, taskfile, digests, packages, hidden, searching=searching
+        )
         with campaign.checkout(found[RECIPE] if searching else ledger.state.baseline.commit) as baseline:
             keys = key_files() if mirror or taskfile.downloads else ()
             campaign.team = form_team(campaign.task, specs, baseline, (*hidden, *keys))
@@ -89,9 +102,10 @@ def open_campaign(taskfile: TaskFile, options: RunOptions, *, searching: bool = 
             stack.enter_context(mirroring(campaign, mirror))
         stack.enter_context(recording_the_run(campaign, options.seed, executor, searching=searching))
         if fresh:  # before the task is set, so that no crash can leave old scores under a new task
-            start_baseline(campaign)
+            start_baseline(campaign, found[RECIPE])
         known = ledger.state.task
-        if searching and (described := _described(taskfile, found, known, lessons, image)) != known:
+        packages = packages or (known.packages if known and not fresh else {})
+        if searching and (described := _described(taskfile, found, known, lessons, image, packages)) != known:
             ledger.record(described)
         yield campaign
 
@@ -135,27 +149,41 @@ def _unbounded(task: Task) -> Task:
 
 
 def _compare_with_baseline(
-    campaign: Campaign, taskfile: TaskFile, digests: Digests, hidden: tuple[Path, ...], *, searching: bool
+    campaign: Campaign,
+    taskfile: TaskFile,
+    digests: Digests,
+    packages: dict[str, str],
+    hidden: tuple[Path, ...],
+    *,
+    searching: bool,
 ) -> tuple[dict[str, str], bool]:
-    """The digests of the task as it is on disk, and whether it needs a new baseline."""
+    """The digests to go on with, and whether the task needs a new baseline."""
     task, state = campaign.task, campaign.state
     found = measurement_digests(task, digests)
-    campaign.check_unchanged = partial(_check_unchanged, task, digests, dict(found))
+    campaign.check_unchanged = partial(_check_unchanged, task, digests, dict(found), packages)
     found |= copied_digest(task, digests, hidden)
     if searching:
         found[RECIPE] = snapshot_recipe(campaign, taskfile)
-        if state.before_restart and state.before_restart.digests == found:
+        if state.before_restart and not _changes(campaign, state.before_restart, found, packages):
             campaign.ledger.record(events.RestartUndone())
-    return found, needs_baseline(campaign, changed_since(campaign, found), searching=searching)
+    if needs_baseline(campaign, _changes(campaign, state.current, found, packages), searching=searching):
+        return found, True
+    campaign.task = with_time_gate(task, state.baseline) if state.chain else task
+    return found | {RECIPE: state.current.digests[RECIPE]}, False
 
 
-def _check_unchanged(task: Task, digests: Digests, before: dict[str, str]) -> None:
-    if changed := [
-        name for name, digest in measurement_digests(task, digests).items() if digest != before[name]
-    ]:
+def _changes(campaign: Campaign, epoch: Epoch, found: dict[str, str], packages: dict[str, str]) -> list[str]:
+    changed = changed_since(campaign, found, epoch)
+    return changed + changed_packages(epoch.task.packages if epoch.task else {}, packages)
+
+
+def _check_unchanged(task: Task, digests: Digests, before: dict[str, str], packages: dict[str, str]) -> None:
+    changed = [name for name, digest in measurement_digests(task, digests).items() if digest != before[name]]
+    if changed := changed + (changed_packages(packages, installed_packages(task)) if packages else []):
         raise BadInput(
             f"While the campaign ran, this changed: {', '.join(changed)}. No score from after that was recorded. "
-            "Undo the change and run again, or set `on_change: restart` for a new baseline"
+            "Undo the change and run again, or run again "
+            "with `on_change: follow` or `on_change: restart` for a new baseline"
         )
 
 
@@ -165,6 +193,7 @@ def _described(
     known: events.TaskSet | None,
     lessons: tuple[Lessons, ...],
     image: str | None,
+    packages: dict[str, str],
 ) -> events.TaskSet:
     task = taskfile.task
     return events.TaskSet(
@@ -181,5 +210,7 @@ def _described(
         trusted_fork=bool(known and known.trusted_fork),
         image=image,
         lessons=lessons,
+        time_limits=time_limits(task),
+        packages=packages,
         command=task.stages.run.command if task.parameters else None,
     )

@@ -17,6 +17,7 @@ from trialforge.state.messages import narrate
 
 log = logging.getLogger(__name__)
 UNCONFINED = "Candidates ran as plain processes, which can read the evaluator's files and the held-out data."
+NETWORKED = "Candidates had the network in {}, so they could fetch answers, a trained model or more compute."
 
 
 @contextmanager
@@ -45,6 +46,10 @@ def recording_the_run(
 def _start(campaign: Campaign, seed: int | None, executor: OpenExecutor) -> None:
     state, slots, sandbox = campaign.state, campaign.slots.count, executor.sandbox
     caveats = [*dict.fromkeys(caveat for member in campaign.team.values() for caveat in member.caveats)]
+    if online := [
+        name for name, stage in campaign.task.stages.named().items() if stage.network and name != "score"
+    ]:
+        caveats.append(NETWORKED.format(" and ".join(online)))
     for caveat in caveats:
         log.warning("%s", caveat)
     if sandbox == "process":

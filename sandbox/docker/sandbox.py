@@ -158,7 +158,7 @@ class DockerSandbox:
             for key, value in keys.items()
         }
         host_config = self._api.create_host_config(
-            network_mode="none",
+            network_mode="host" if job.network else "none",
             read_only=True,
             cap_drop=["ALL"],
             security_opt=["no-new-privileges"],

@@ -112,7 +112,9 @@ def build_view(job: Job, scratch: Scratch, interpreter: Interpreter | None, hidd
     own = zip(scratch.writable, (WORKDIR, OUTPUT, HOME, TMP), strict=False)
     mounts += [Mount(source, target, writable=True) for source, target in own]
     mounts += [Mount(scratch.bin, BIN), Mount(scratch.tmp, Path("/var/tmp"), writable=True)]
-    return View(sorted([*mounts, *_identity(scratch)], key=lambda mount: mount.target), places)
+    return View(
+        sorted([*mounts, *_identity(scratch, network=job.network)], key=lambda mount: mount.target), places
+    )
 
 
 def _outermost(paths: Iterable[Path]) -> list[Path]:
@@ -144,7 +146,7 @@ def _make_mount_points(mounts: list[Mount], scratch: Scratch) -> None:
                 point.mkdir(exist_ok=True) if mount.source.is_dir() else point.touch()
 
 
-def _identity(scratch: Scratch) -> list[Mount]:
+def _identity(scratch: Scratch, *, network: bool) -> list[Mount]:
     uid, gid = scratch.user.uid, scratch.user.gid
     files = {
         "passwd": f"trial:x:{uid}:{gid}::{HOME}:/bin/sh\nroot:x:0:0::{HOME}:/bin/sh\n",
@@ -152,4 +154,7 @@ def _identity(scratch: Scratch) -> list[Mount]:
         "hosts": f"127.0.0.1 localhost {HOSTNAME}\n",
         "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
     }
+    for name in ("hosts", "resolv.conf") if network else ():
+        if (own := Path("/etc", name)).is_file():
+            files[name] = files.get(name, "") + own.read_text(errors="surrogateescape")
     return [Mount(scratch.file(name, text), Path("/etc", name)) for name, text in files.items()]

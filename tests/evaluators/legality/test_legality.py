@@ -6,6 +6,7 @@ from trialforge.changes import LINK, SUBMODULE, Change
 from trialforge.config.task import Task
 from trialforge.errors import BadInput
 from trialforge.evaluators.legality.check import check_edit, may_edit
+from trialforge.evaluators.legality.rules import outside_evolve_block
 
 
 def task(**keys):
@@ -214,3 +215,10 @@ def test_syntax_that_only_we_cannot_read_is_not_blamed():
     assert verdict(change("new syntax 1", "new syntax 2")) == "legal"
     assert verdict(change(None, "a: !include b\n---\nc: 1\n", "a.yaml")) == "legal"
     assert verdict(change("x = 1", "x = " + "y+" * 400 + "1")) == "legal"
+
+
+def test_only_an_evolve_block_may_change():
+    before = b"A = 1\n# EVOLVE-BLOCK-START\nB = 1\n# EVOLVE-BLOCK-END\nC = 1\n"
+    edits = [before.replace(b"B = 1", b"B = 2\nD = 2"), before.replace(b"C = 1", b"C = 2"), b"A = 1\nB = 1\n"]
+    breaches = [outside_evolve_block(Change("program.py", before, after)) for after in edits]
+    assert [breach and breach.line for breach in breaches] == [None, 5, 1]

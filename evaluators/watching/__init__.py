@@ -1,0 +1,1 @@
+"""Finds out which of the recipe's files a stage uses."""

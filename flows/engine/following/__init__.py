@@ -1,0 +1,1 @@
+"""Follows a task that changes between two runs."""

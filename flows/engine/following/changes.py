@@ -1,0 +1,117 @@
+"""What has changed under a campaign since it last ran, without the changes that cannot move a score."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from functools import reduce
+from pathlib import PurePosixPath
+
+from trialforge.changes import Change
+from trialforge.config.fields import Gate
+from trialforge.config.parameters import PARAMETERS_FILE
+from trialforge.config.task import Task
+from trialforge.evaluators.data.digests import settings_digests
+from trialforge.events import RECIPE
+from trialforge.lineage.git.repository import Repository
+from trialforge.records import FileUse, Trial, present
+from trialforge.state.epoch import Epoch
+from trialforge.state.file_use import recorded_use
+from trialforge.text import one_line
+
+
+def changes_under(
+    epoch: Epoch, trials: Sequence[Trial], task: Task, repository: Repository, digests: Mapping[str, str]
+) -> list[str]:
+    """By name, for a message to the user. `digests` are the task's as it is now."""
+    known, found = dict(epoch.digests), dict(digests)
+    if RECIPE not in found:
+        known.pop(RECIPE, None)
+    chain = [trials[number] for number in epoch.chain]
+    changed = {name for name in known.keys() | found.keys() if known.get(name) != found.get(name)}
+    if chain and changed - {RECIPE}:
+        changed -= _only_given_longer(epoch, chain, task, repository)
+    if RECIPE not in changed or RECIPE not in known:
+        return sorted(changed)
+    files = repository.changes(known[RECIPE], found[RECIPE])
+    if chain and task.on_change == "follow":
+        files = _that_matter(files, chain, task, repository)
+    # Often it is only a log or a report that was saved among the code.
+    listed = (
+        f"{RECIPE} ({one_line(', '.join(file.path for file in files), 200)}; `ignore` leaves a new file out)"
+    )
+    return sorted(listed if name == RECIPE else name for name in changed if files or name != RECIPE)
+
+
+def time_limits(task: Task) -> dict[str, float]:
+    """Each stage's timeout, and the bound on `run_seconds`."""
+    limits = {name: stage.timeout for name, stage in task.stages.named().items()}
+    gate = task.gates.get("run_seconds")
+    return limits | ({"run_seconds": gate.bound} if gate and gate.comparison == "<=" else {})
+
+
+def _only_given_longer(epoch: Epoch, chain: list[Trial], task: Task, repository: Repository) -> set[str]:
+    """The digests that are the old ones again once each raised limit is put back."""
+    enforced = [run.evidence.limits for run in chain[0].evaluations if run.evidence]
+    before = {name: caps["seconds"] for limits in enforced for name, caps in limits.items()}
+    before, now = before | present(epoch.task).time_limits, time_limits(task)
+    raised = {name: limit for name, limit in before.items() if limit < now.get(name, math.inf)}
+    stages = {
+        name: stage.model_copy(update={"timeout": raised[name]})
+        for name, stage in task.stages.named().items()
+        if name in raised
+    }
+    # A recipe that trains until its limit is another recipe under a higher one.
+    if stages and "TRIAL_TIME_LIMIT" in _text_in_use(chain, task, repository):
+        stages = {name: stage for name, stage in stages.items() if name == "score"}
+    gates = (
+        {"run_seconds": Gate(comparison="<=", bound=raised["run_seconds"])} if "run_seconds" in raised else {}
+    )
+    as_before = task.model_copy(
+        update={"stages": task.stages.model_copy(update=stages), "gates": task.gates | gates}
+    )
+    return {name for name, digest in settings_digests(as_before).items() if digest == epoch.digests.get(name)}
+
+
+def _use_of(chain: list[Trial]) -> FileUse | None:
+    return recorded_use(chain[0]) and reduce(FileUse.joined, filter(None, map(recorded_use, chain)))
+
+
+def _commands(task: Task) -> str:
+    return "\n".join(stage.command or "" for name, stage in task.stages.named().items() if name != "score")
+
+
+def _text_in_use(chain: list[Trial], task: Task, repository: Repository) -> str:
+    unopened = set(use.unopened) if (use := _use_of(chain)) else set()
+    files = (
+        file for trial in (chain[0], chain[-1]) for file in repository.files(present(trial.tree)).items()
+    )
+    return _commands(task) + b"\n".join(text for path, text in files if path not in unopened).decode(
+        "latin-1"
+    )
+
+
+def _that_matter(files: list[Change], chain: list[Trial], task: Task, repository: Repository) -> list[Change]:
+    if (use := _use_of(chain)) is None or task.limits.count_code:
+        return files
+    kept = {change.path for change in repository.changes(present(chain[0].tree), present(chain[-1].tree))}
+    unopened, text = set(use.unopened) - kept - {PARAMETERS_FILE}, _text_in_use(chain, task, repository)
+    # A file may have been found with a wildcard, as in `cc *.c`. Python's modules are found by name.
+    kinds = {(path.parent, path.suffix) for path in map(PurePosixPath, use.opened) if path.suffix != ".py"}
+
+    def matters(change: Change) -> bool:
+        path = PurePosixPath(change.path)
+        if change.before is not None and (change.path not in unopened or change.path in _commands(task)):
+            return True
+        if change.before is not None and change.after is not None:
+            return False
+        name = re.escape(path.name)
+        if path.suffix == ".py":
+            name += rf"|(import|from) [\w., ]*\b{re.escape(path.stem)}"
+        return (
+            change.path in (*use.missed, *kept, PARAMETERS_FILE)
+            or any(str(folder) in (*use.listed, *use.missed) for folder in (path.parent, *path.parents[:-1]))
+            or (path.parent, path.suffix) in kinds
+            or bool(re.search(rf"(?<!\w)({name})\b", text))
+        )
+
+    return list(filter(matters, files))
