@@ -8,6 +8,7 @@ from trialforge.changes import Origin
 from trialforge.lesson_records import Lesson, Lessons
 from trialforge.records import (
     Certificate,
+    Constant,
     Direction,
     Evaluation,
     Failure,
@@ -108,6 +109,14 @@ class RunStarted(Record):
     """Its specialists that only move constants, and write no code."""
 
 
+class MadeFrugal(Record):
+    """This run's budget holds so few evaluations that repeats are rationed."""
+
+    type: Literal["made_frugal"] = "made_frugal"
+    runs: float
+    """How many it holds."""
+
+
 class RunEnded(Record):
     type: Literal["run_ended"] = "run_ended"
     end: End | None
@@ -185,6 +194,7 @@ class Submitted(Record):
     diff: str = ""
     fingerprint: str | None = None
     failure: Failure | None = None
+    parameters: dict[str, Constant] = {}
 
 
 class Preflown(Record):
@@ -306,6 +316,7 @@ Event = Annotated[
     Created
     | TaskSet
     | RunStarted
+    | MadeFrugal
     | RunEnded
     | RestartUndone
     | TrialStarted

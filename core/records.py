@@ -4,7 +4,7 @@ from datetime import datetime
 from statistics import fmean
 from typing import Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 Direction = Literal["minimize", "maximize"]
 Split = Literal["dev", "test"]
@@ -30,9 +30,14 @@ FailureLabel = Literal[
     "size_blocked",
     "disqualified",
     "invalid_output",
+    "diverged",
+    "stopped_early",
     "merge_conflict",
     "harness_abort",
 ]
+
+FULL_RUN = "[full run]"
+"""In a hypothesis, it asks that the run is not stopped for trailing the head."""
 
 _Value = TypeVar("_Value")
 
@@ -70,6 +75,12 @@ class Proposal(Record):
     """Why nothing usable was proposed. The trial is then a `no_edit`."""
     declined: str | None = None
     """Why it sees nothing worth a trial. That is no failure, and spends none of the budget's trials."""
+    full_run: bool = False
+    """Asks that its run is not stopped for trailing the head, as `FULL_RUN` in the hypothesis does."""
+
+    @property
+    def wants_full_run(self) -> bool:
+        return self.full_run or FULL_RUN in self.hypothesis.lower()
 
 
 class Review(Record):
@@ -127,6 +138,37 @@ class FileUse(Record):
         return FileUse(**{name: tuple(sorted(paths)) for name, paths in both.items()})
 
 
+class Curve(Record):
+    """A number that a run reported as it went. It is the candidate's own word, so it never earns a keep."""
+
+    name: str
+    steps: tuple[float, ...]
+    """They rise, and there is at least one."""
+    seconds: tuple[float, ...]
+    """When each point was read, from the stage's start."""
+    values: tuple[float, ...]
+
+    def outline(self, points: int) -> str:
+        """So many of its points, evenly spread, as text."""
+        last = len(self.steps) - 1
+        chosen = dict.fromkeys(round(last * index / (points - 1)) for index in range(points))
+        return ", ".join(f"{self.steps[index]:.10g}: {self.values[index]:.5g}" for index in chosen)
+
+
+class Stop(Record):
+    """Where a run's curve trailed the head's by more than it is likely to make up."""
+
+    step: float
+    value: float
+    head: float
+    expected_gain: float | None = None
+    """That lag in the score's units: a guess, for the tuner alone."""
+    audited_share: float
+    """The share of such runs that are finished anyway."""
+    audited: bool = False
+    """This one was."""
+
+
 class Measurement(Record):
     """What the evaluator found on one seed: a score or a failure, never both."""
 
@@ -152,6 +194,11 @@ class Measurement(Record):
     starved: bool = False
     """The machine held it up, so that its overrun, or its time where that is the metric, is not its own."""
     files: FileUse | None = None
+    curves: tuple[Curve, ...] = ()
+    """The one that `progress` names comes first."""
+    stop: Stop | None = None
+    whole_log: str = Field(default="", exclude=True, repr=False)
+    """All that `run` printed, on its way to a file of the campaign. The journal never holds it."""
 
     @property
     def seconds(self) -> float:
@@ -236,6 +283,8 @@ class Trial(Record):
     diff: str = ""
     fingerprint: str | None = None
     """Equal for code that differs only in comments or layout."""
+    parameters: dict[str, Constant] = {}
+    """Every setting of its code that can be tuned."""
     evaluations: tuple[Evaluation, ...] = ()
     """Those of the search, on the dev split: never a certificate's."""
     won: bool = False

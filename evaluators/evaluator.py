@@ -11,6 +11,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from trialforge.config.task import Task
+from trialforge.decide.early_stopping import StopRule
 from trialforge.errors import Cancelled, DiskFull, HarnessFault
 from trialforge.evaluators import failures, scores
 from trialforge.evaluators.compile_cache import CompileCache, empty_cache
@@ -18,6 +19,7 @@ from trialforge.evaluators.data.digests import Digests, evaluator_digest, value_
 from trialforge.evaluators.data.held_out import declared_paths
 from trialforge.evaluators.data.stage_output import Refused, freeze, list_output, remove_tree
 from trialforge.evaluators.probes import Probes
+from trialforge.evaluators.progress.monitor import RunMonitor
 from trialforge.evaluators.stages import Jobs, StageRequest, code_size, copy_code
 from trialforge.evaluators.watching.stage import StageWatch
 from trialforge.lineage.artifacts.store import ArtifactStore, folder_digest
@@ -59,6 +61,8 @@ class _Attempt:
     warm_up_seconds: float = 0
     starting: Callable[[], None] = field(default=lambda: None)
     trained: Callable[[], None] | None = None
+    monitor: RunMonitor | None = None
+    """Follows the stage that trains."""
 
 
 class Evaluator:
@@ -97,18 +101,21 @@ class Evaluator:
         starting: Callable[[], None] = lambda: None,
         trained: Callable[[], None] | None = None,
         watch: bool = False,
+        stop_rule: StopRule | None = None,
     ) -> Measurement:
         """Score the code on one seed. With `proxy`, the task's proxy stage stands in for `run`.
 
         `baseline` is the code that warms the compile cache. `starting` waits for a slot once a stage is set up,
         and `trained` gives the slot back as soon as the rest can do without it. `watch` also records what the
-        code looks for and misses, and the files that `predict` opens.
+        code looks for and misses, and the files that `predict` opens. Without a `stop_rule`, its curve
+        ends a run only by diverging.
         """
         training = "proxy" if proxy else "run"
         with self._attempt(StageRequest(code, seed, split, gpus), cancel) as attempt:
             attempt.starting, attempt.trained = starting, None if self._task.stages.score.gpus else trained
             attempt.watch = watch
             self._warm(attempt, baseline)
+            attempt.monitor = RunMonitor(self._task.progress, stop_rule)
             attempt.metrics["run_seconds"] = self._run(attempt, training).seconds
             output = artifact = self._hand_over(attempt, training)
             if self._task.stages.predict:
@@ -234,12 +241,16 @@ class Evaluator:
             job = watch.hooked(job)
         if attempt.cache and stage != "score":
             job = attempt.cache.lend(stage, job)
+        if monitor := attempt.monitor if stage in ("run", "proxy") else None:
+            job = monitor.attach(job)
         try:
             outcome = attempt.outcomes[stage] = self._sandbox.run(job, attempt.cancel)
         except DiskFull as full:
             raise self._disk_full(attempt, f"during `{stage}`", stage, full) from full
         if watch and (use := watch.result(hooked=attempt.watch)):
             attempt.files = use.joined(attempt.files or use)
+        if monitor and (failure := monitor.finish(stage, outcome)):
+            raise _Failed(failure)
         if attempt.cache and attempt.warming:
             attempt.cache.take_back(stage, job)
         if stage == "score" and (rejection := scores.rejection(outcome)):
@@ -305,6 +316,7 @@ class Evaluator:
         held_out = [f"[{stage}]\n{logs.pop(stage)}" for stage in failures.SEES_HELD_OUT if logs.get(stage)]
         peaks = [outcome.peak_memory for stage, outcome in attempt.outcomes.items() if stage != "score"]
         seconds = {stage: outcome.seconds for stage, outcome in attempt.outcomes.items()}
+        monitor = attempt.monitor
         return Measurement(
             score=attempt.metrics[self._task.metric.name] if scored else None,
             failure=attempt.failure,
@@ -319,6 +331,9 @@ class Evaluator:
             held_out_log_tail="\n".join(held_out),
             evidence=self._evidence(attempt),
             files=attempt.files,
+            curves=monitor.curves if monitor else (),
+            stop=monitor.stop if monitor else None,
+            whole_log=monitor.log if monitor else "",
         )
 
     def _evidence(self, attempt: _Attempt) -> Evidence:

@@ -13,10 +13,14 @@ from trialforge.config.task import ScoreStage, Stage, Task
 from trialforge.errors import BadInput, HarnessFault
 from trialforge.evaluators.data.digests import NOT_CONTENT
 from trialforge.evaluators.data.held_out import nested_in
+from trialforge.evaluators.progress.sources import PROGRESS_FILE
 from trialforge.evaluators.scores import REPORT_BYTES
 from trialforge.records import Split
 from trialforge.sandbox.host.capacity import capacity
 from trialforge.sandbox.protocol import Caps, Job
+
+# Only the shell in the sandbox knows where the working copy lies in there.
+_NAME_PROGRESS_FILE = f'export TRIAL_PROGRESS="$PWD/{PROGRESS_FILE}"'
 
 
 @dataclass(frozen=True)
@@ -82,7 +86,7 @@ class Jobs:
         if task.self_reported and name in ("run", "proxy"):
             command = f"exec 1>&2\n{command}"  # one stream, so that the last match is the one printed last
         return Job(
-            command=command,
+            command=command if trusted else f"{_NAME_PROGRESS_FILE}; {command}",
             workdir=workdir,
             output=output,
             caps=caps_for(stage, self.slots),

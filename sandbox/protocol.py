@@ -10,7 +10,7 @@ from trialforge.config.task import Task
 
 SandboxName = str
 """`docker`, `bubblewrap`, `process`, or what `--sandbox` calls one from another package."""
-Ending = Literal["exited", "timeout", "memory", "processes", "disk", "output"]
+Ending = Literal["exited", "timeout", "memory", "processes", "disk", "output", "stopped"]
 
 
 @dataclass(frozen=True)
@@ -90,12 +90,16 @@ class Job:
     """How many bytes of its output to keep, where a megabyte is too few."""
     network: bool = False
     """It shares the machine's network, loopback included."""
+    printed: Callable[[str, bytes], None] = field(default=lambda _stream, _data: None)
+    """Gets `stdout` or `stderr` and each piece of that stream, as it comes."""
+    should_stop: Callable[[], bool] = field(default=lambda: False)
+    """Asked several times a second while it runs. Once it is true, the command is ended as `stopped`."""
 
 
 @dataclass(frozen=True)
 class Outcome:
     ending: Ending
-    """`exited`, or the cap that it broke."""
+    """`exited`, `stopped`, or the cap that it broke."""
     exit_code: int
     seconds: float
     """Measured from outside, without the sandbox's own set-up."""

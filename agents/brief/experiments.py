@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 
 from trialforge.agents.constants.literal import Value
 from trialforge.records import Trial
@@ -36,14 +37,18 @@ def describe(moves: Moves) -> str:
 
 def read_moves(trial: Trial) -> Moves:
     """Empty for a trial that no tuner described."""
-    moves: Moves = {}
-    for name, new in trial.proposal.constants.items() if trial.proposal else ():
-        match = re.search(f" {re.escape(name)} from ({_VALUE}) to ", trial.hypothesis)
-        try:
-            moves[name] = (json.loads(match[1] if match else ""), new)
-        except ValueError:
-            return {}
-    return moves
+    constants = trial.proposal.constants if trial.proposal else {}
+    old = _old_values(trial.hypothesis, tuple(constants)) if constants else ()
+    return dict(zip(constants, zip(old, constants.values(), strict=False), strict=False))
+
+
+@lru_cache(maxsize=1024)  # each proposal reads the same trials again
+def _old_values(hypothesis: str, names: tuple[str, ...]) -> tuple[Value, ...]:
+    matches = [re.search(f" {re.escape(name)} from ({_VALUE}) to ", hypothesis) for name in names]
+    try:
+        return tuple(json.loads(match[1] if match else "") for match in matches)
+    except ValueError:
+        return ()
 
 
 def as_experiment(trial: Trial, base: Trial, parent: Trial, sign: int) -> Experiment | None:

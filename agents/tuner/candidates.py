@@ -1,4 +1,4 @@
-"""Which constants the tuner moves next, and to where."""
+"""The search for a head that is near its best: which few constants to move, and to where."""
 
 import math
 import random
@@ -10,7 +10,7 @@ import optuna
 from trialforge.agents.brief.experiments import Experiment, Moves
 from trialforge.agents.constants.literal import Value
 from trialforge.agents.tuner.ranges import Axis
-from trialforge.agents.tuner.surrogate import Cost, Gains
+from trialforge.agents.tuner.surrogate import Gains, limits_of
 from trialforge.config.task import Task
 from trialforge.records import Trial
 
@@ -41,13 +41,9 @@ class CandidateSearch:
         self.axes, self.rng = axes, rng
         self.scored = [item for item in experiments if item.gain is not None]
         self.gains = Gains(axes, experiments, noise, task.timed)
-        time = Cost(axes, experiments, "run_seconds", "train_budget_overrun", lambda axis: axis.costs_time)
-        size = Cost(axes, experiments, "artifact_bytes", "size_blocked", lambda axis: axis.costs_size)
-        self.limits = [
-            (cost, cost.spent(parent) if parent else None, limit)
-            for cost, limit in ((time, task.stages.run.timeout), (size, task.limits.artifact_size))
-        ]
-        explained = {"merge_conflict", "duplicate", *(cost.label for cost, spent, _ in self.limits if spent)}
+        self.limits = limits_of(axes, experiments, task, parent)
+        explained = {"merge_conflict", "duplicate", "stopped_early"}
+        explained |= {cost.label for cost, spent, _ in self.limits if spent}
         self.failed = [x for x in experiments if x.trial.failure and x.trial.failure.label not in explained]
         self.busy = {name for item in experiments if item.trial.status == "pending" for name in item.moves}
 

@@ -48,6 +48,10 @@ class Axis:
         return 1.6 if self.suggests(_RATE) else 0.35 if self.suggests(_MINOR) else 1
 
     @property
+    def has_range(self) -> bool:
+        return math.isfinite(self.high)
+
+    @property
     def costs_time(self) -> bool:
         return self.scale != "choice" and self.anchor >= 1 and self.suggests(f"{_WORK}|{_CAPACITY}")
 

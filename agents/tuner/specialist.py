@@ -17,15 +17,22 @@ from trialforge.agents.constants.effect import find_settings
 from trialforge.agents.constants.find import Constant, find_constants, set_constants
 from trialforge.agents.protocol import Setup, Workbench
 from trialforge.agents.tuner.candidates import CandidateSearch
+from trialforge.agents.tuner.joint import JointSearch
+from trialforge.agents.tuner.observations import estimated_gain, observations
 from trialforge.agents.tuner.ranges import Axis, axis_for
+from trialforge.agents.tuner.surrogate import limits_of
 from trialforge.config.parameters import Parameter
 from trialforge.config.specialists import TunerSpec
 from trialforge.config.task import Task
+from trialforge.decide.early_stopping import is_schedule
 from trialforge.errors import BadInput, Cancelled
 from trialforge.records import FileUse, Proposal
 
 _RANKED_ATTEMPTS = 20
 _RANDOM_ATTEMPTS = 30
+_PATIENCE = 16  # scored trials
+_EASY_SHARE = 0.6
+_SCHEDULE_SHARE = 0.2
 _MOST_CONSTANTS = 40  # for one proposal
 
 log = logging.getLogger(__name__)
@@ -142,9 +149,38 @@ def _candidates(
         for item in experiments
         if (moves := {n: m for n, m in item.moves.items() if n in axes and all(map(axes[n].holds, m))})
     ]
+    if _is_far_from_good(axes, usable, brief.noise or 0, rng):
+        limits = limits_of(axes, usable, brief.task, brief.excerpt.parent)
+        joint = JointSearch(axes, observations(axes, usable), limits, brief.seed)
+        fixed = _schedule(axes) if brief.task.progress and rng.random() > _SCHEDULE_SHARE else []
+        yield from islice((moves for moves in joint.ranked(fixed) if moves not in tried), _RANKED_ATTEMPTS)
+    usable = [replace(item, gain=estimated_gain(item)) for item in usable]
     search = CandidateSearch(axes, usable, brief.task, brief.excerpt.parent, brief.noise or 0, rng)
     yield from islice((moves for moves in search.ranked() if moves not in tried), _RANKED_ATTEMPTS)
     yield from filter(None, (search.anything() for _ in range(_RANDOM_ATTEMPTS)))
+
+
+def _is_far_from_good(
+    axes: dict[str, Axis], experiments: list[Experiment], noise: float, rng: random.Random
+) -> bool:
+    """Ranges say that the user does not know where the best lies. Without them, easy gains show it.
+
+    After a long time without a keep, the two searches take turns by chance.
+    """
+    scored = [item for item in experiments if item.gain is not None]
+    if len(axes) < 2:
+        return False
+    if 2 * sum(axis.has_range for axis in axes.values()) >= len(axes):
+        stalled = len(scored) >= _PATIENCE and not any(item.trial.won for item in scored[-_PATIENCE:])
+        return not stalled or rng.random() < 0.5
+    latest = scored[-_PATIENCE:]
+    easy = sum((item.gain or 0) > 2 * noise for item in latest)
+    return len(latest) >= _PATIENCE / 2 and easy > _EASY_SHARE * len(latest)
+
+
+def _schedule(axes: dict[str, Axis]) -> list[str]:
+    """A run with another schedule cannot be stopped early, so these constants move in few of the trials."""
+    return [name for name in axes if is_schedule(name)]
 
 
 def _step_back(brief: Brief, axes: dict[str, Axis]) -> Moves:

@@ -2,18 +2,21 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from statistics import NormalDist, fmean, median
+from statistics import fmean, median
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from scipy.special import ndtr
 
 from trialforge.agents.brief.experiments import Experiment, Moves
+from trialforge.agents.tuner.gaussian_process import Array
 from trialforge.agents.tuner.ranges import Axis
+from trialforge.config.task import Task
 from trialforge.records import FailureLabel, Trial
 
-Array = NDArray[np.float64]
 _REACH = 2.0  # in steps: how far along an axis one measurement speaks
 _DRIFT = 0.01  # variance that an experiment gains with each later head
+_PART_RUN = 0.25  # what a run that was stopped early is worth, in full runs
 _LEAN = 0.3  # more work or capacity probably helps
 _CURVE = 0.1  # a recipe's values are probably near their best
 
@@ -46,7 +49,7 @@ class Gains:
             self.variance[name] = (2 * axes[name].weight ** 2 + share @ seen) / (1 + share.sum())
         bases = np.array([item.base.number for item, _ in scored])
         age = (np.unique(bases)[None, :] > bases[:, None]).sum(axis=1)
-        runs = np.array([len(item.trial.scores) for item, _ in scored])
+        runs = np.array([len(item.trial.scores) or _PART_RUN for item, _ in scored])
         covariance = np.diag(self.noise**2 / runs + (0.02 + _DRIFT * age) * (gains**2 + self.noise**2))
         covariance += self.noise**2 / 2 * (bases[:, None] == bases[None, :])  # they share their base's luck
         for name, ends in self.ends.items():
@@ -118,11 +121,16 @@ class Cost:
 
     def chance(self, edit: Moves, spent: float | None, limit: float) -> float:
         """That the edit stays under the limit, from code that spent this much."""
+        return float(self.chances(self._steps(edit)[None, :], spent, limit)[0])
+
+    def chances(self, steps: Array, spent: float | None, limit: float) -> Array:
+        """The same for many edits, each a row of its steps along the axes."""
         if not spent:
-            return 1
-        steps = self._steps(edit)
-        spread = math.sqrt(steps @ self.covariance @ steps + self.scatter**2)
-        return NormalDist(float(self.powers @ steps), spread).cdf(math.log2(limit / spent))
+            return np.ones(len(steps))
+        steps = steps * [axis.scale != "choice" for axis in self.axes.values()]
+        spread = np.sqrt(((steps @ self.covariance) * steps).sum(axis=1) + self.scatter**2)
+        chances: Array = ndtr((math.log2(limit / spent) - steps @ self.powers) / spread)
+        return chances
 
     def _steps(self, moves: Moves) -> Array:
         steps = np.zeros(len(self.axes))
@@ -130,6 +138,24 @@ class Cost:
             if name in moves and axis.scale != "choice":
                 steps[column] = axis.position(moves[name][1]) - axis.position(moves[name][0])
         return steps
+
+
+class Limit(NamedTuple):
+    cost: Cost
+    spent: float | None
+    """By the code that is edited."""
+    limit: float
+
+
+def limits_of(
+    axes: Mapping[str, Axis], experiments: Sequence[Experiment], task: Task, parent: Trial | None
+) -> list[Limit]:
+    time = Cost(axes, experiments, "run_seconds", "train_budget_overrun", lambda axis: axis.costs_time)
+    size = Cost(axes, experiments, "artifact_bytes", "size_blocked", lambda axis: axis.costs_size)
+    return [
+        Limit(cost, cost.spent(parent) if parent else None, limit)
+        for cost, limit in ((time, task.stages.run.timeout), (size, task.limits.artifact_size))
+    ]
 
 
 def _covariance(left: Array, right: Array) -> Array:

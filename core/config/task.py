@@ -24,6 +24,7 @@ from trialforge.config.fields import (
     lower_case,
 )
 from trialforge.config.parameters import PARAMETERS_FILE, Parameter
+from trialforge.config.progress import Progress, Trackers
 from trialforge.config.search import Search
 from trialforge.config.specialists import SpecialistSpec
 from trialforge.records import Control, Direction, Split
@@ -202,6 +203,7 @@ class Task(Section):
     """What is not copied from the recipe, beside what its .gitignore files name."""
     metric: Metric
     stages: Stages
+    progress: Progress | None = None
     limits: Limits = Limits()
     gates: dict[str, Annotated[Gate, WithJsonSchema({"type": "string", "pattern": r"^\s*[<>]=?"})]] = {}
     """Bounds on any number that the scorer prints, judged on its mean."""
@@ -234,6 +236,7 @@ class Task(Section):
     """Earlier or imported campaigns whose keeps and commonest failures every brief includes."""
     prompts: ExistingPath | None = None
     """A folder of Jinja files that replace the built-in ones of the same name."""
+    trackers: Trackers = Trackers()
     prepare: Prepare | None = None
     image: Text | None = None
     """The Docker image that stages run in."""

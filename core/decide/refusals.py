@@ -32,6 +32,9 @@ def duplicate(state: State, task: Task, trial: Trial, tree: str, code: str) -> F
         and earlier.tree != tree
     ):
         return None  # where code counts toward the size, fewer comments are a real change
+    stopped = earlier.failure and earlier.failure.label == "stopped_early"
+    if stopped and (trial.proposal is None or trial.proposal.wants_full_run):
+        return None  # one that is still being written may yet ask for a full run
     if earlier.failure:
         outcome = f"failed with {earlier.failure.label}"
     else:

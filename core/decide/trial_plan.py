@@ -7,6 +7,7 @@ from typing import Literal
 from trialforge import events
 from trialforge.changes import SeedPlace
 from trialforge.config.task import Task
+from trialforge.decide.frugal import rationed
 from trialforge.decide.next_step import decide
 from trialforge.decide.next_trial import fresh_seed
 from trialforge.records import Failure, Purpose, Split, Trial, present
@@ -51,6 +52,7 @@ def next_need(state: State, task: Task, team: Container[str], trial: Trial) -> N
 
     base = state.trials[present(trial.base)]
     decision = decide(trial, base, task, state.experience)
+    decision = rationed(decision, trial, state, task)
     words = "".join(run.feedback for run in trial.full_runs[:1])
     reason = decision.reason + (f" The scorer said: {words}" if words else "")
     match decision.action:

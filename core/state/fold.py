@@ -98,6 +98,7 @@ class State:
     def _begin_run(self) -> None:
         self.spent_before_run = self.spent
         self.first_trial_of_run = len(self.trials)
+        self.frugal = False
         self.aborts_in_a_row = 0
         self.unevaluated_in_a_row = 0
         self.scorer_crashes_in_a_row = 0
@@ -171,6 +172,8 @@ class State:
                 self.run, self.seed, self.has_run = event, event.seed, True
                 self.caveats |= dict.fromkeys(event.caveats)
                 self._begin_run()
+            case events.MadeFrugal():
+                self.frugal = True
             case events.RunEnded():
                 self.run, self.ended = None, event if event.end else self.ended
             case events.RestartUndone() if self.before_restart:
@@ -195,9 +198,11 @@ class State:
                 self._update(event.trial, **facts)
             case events.Submitted():
                 self._update(event.trial, **event.model_dump(include={"commit", "diff", "fingerprint"}))
-                self._update(event.trial, failure=event.failure)
+                self._update(event.trial, failure=event.failure, parameters=event.parameters)
                 if event.fingerprint and not event.failure and self.trials[event.trial].kind != "ablation":
-                    self.fingerprints.setdefault(event.fingerprint, event.trial)
+                    first = self.trials[self.fingerprints.setdefault(event.fingerprint, event.trial)]
+                    if first.failure and first.failure.label == "stopped_early":  # this is its full run
+                        self.fingerprints[event.fingerprint] = event.trial
             case events.Preflown():
                 self._spend(evaluator_time=event.seconds)
                 self.preflights[event.tree] = event.failure

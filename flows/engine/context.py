@@ -55,7 +55,7 @@ class Campaign:
 
     @property
     def submissions(self) -> Submissions:
-        return Submissions(self.task, self.ledger, self.repository)
+        return Submissions(self.task, self.ledger, self.repository, self.checkout)
 
     @property
     def evaluations(self) -> Evaluations:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from trialforge import events
 from trialforge.config.task import Task
+from trialforge.decide.early_stopping import stop_rule
 from trialforge.decide.lookahead import may_overlap
 from trialforge.decide.next_trial import fresh_seed
 from trialforge.decide.trial_plan import EvaluationRequest
@@ -21,6 +22,7 @@ from trialforge.flows.engine.retries import with_retries
 from trialforge.flows.engine.slots import SlotLease, Slots
 from trialforge.flows.engine.voided import unspoiled
 from trialforge.flows.engine.workers import Step
+from trialforge.lineage.artifacts.logs import save_log
 from trialforge.lineage.journal.ledger import Ledger
 from trialforge.records import Evaluation, Measurement, present
 from trialforge.state.file_use import beyond_baseline, file_use
@@ -59,6 +61,9 @@ class Evaluations:
                 before = time.monotonic() - lease.waited - paused_seconds()
                 # A container is made with its GPUs, so only one that has none can be made before its turn.
                 gpus = lease.take() if self.slots.has_gpus or not overlaps else ()
+                with self.ledger.lock:
+                    first = order.purpose == "search"
+                    rule = stop_rule(self.ledger.state, self.task, trial) if first else None
                 with self.checkout(tree) as code, self._cached_baseline() as baseline:
                     vary_seeds(code, order.reseed, order.seed)
                     measurement = self.evaluator.measure(
@@ -72,6 +77,7 @@ class Evaluations:
                         starting=lease.wait,
                         watch=watch,
                         trained=lease.leave if overlaps else None,
+                        stop_rule=rule,
                     )
                 held = max(
                     0, time.monotonic() - lease.waited - paused_seconds() - before - measurement.queue_seconds
@@ -100,7 +106,9 @@ class Evaluations:
             if not watch:
                 use = measurement.files if order.purpose == "search" and not measurement.failure else None
                 facts["files"] = use and beyond_baseline(use, file_use(self.ledger.state))
-            self.ledger.record(events.Evaluated(evaluation=Evaluation.model_validate(facts)))
+            run = Evaluation.model_validate(facts)
+            save_log(self.ledger.folder, run, self.ledger.secrets)
+            self.ledger.record(events.Evaluated(evaluation=run))
 
     def _cached_baseline(self) -> AbstractContextManager[Path | None]:
         """The code that warms the compile cache, if the task has one."""

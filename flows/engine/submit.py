@@ -1,17 +1,22 @@
 """A trial's second step: its tree becomes a commit, and the legality checks read it."""
 
 import threading
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from pathlib import Path
 
 from trialforge import events
+from trialforge.agents.constants.find import find_constants
+from trialforge.agents.tuner.settings import tunable_settings
 from trialforge.config.task import Task
 from trialforge.decide.refusals import duplicate, rejected_by_review
-from trialforge.evaluators.legality.check import check_edit
+from trialforge.evaluators.legality.check import check_edit, may_edit
 from trialforge.evaluators.legality.fingerprint import fingerprint
 from trialforge.flows.engine.retries import with_retries
 from trialforge.lineage.git.repository import Repository
 from trialforge.lineage.journal.ledger import Ledger
-from trialforge.records import Failure, Trial, present
+from trialforge.records import Constant, Failure, Trial, present
 
 
 @dataclass(frozen=True)
@@ -19,6 +24,7 @@ class Submissions:
     task: Task
     ledger: Ledger
     repository: Repository
+    checkout: Callable[[str | None], AbstractContextManager[Path]]
 
     def submit(self, trial: Trial, cancel: threading.Event) -> None:
         with_retries(lambda: self._submit(trial), cancel)
@@ -38,13 +44,24 @@ class Submissions:
         diff = repository.diff(parents[0], commit) if parents else ""
         code = fingerprint(repository.files(tree))
         failure = self._illegal(trial, tree)
+        settings = {} if failure else self._settings(tree)
         with self.ledger.lock:  # of two equal proposals at once, the second must see the first
             failure = failure or duplicate(state, self.task, trial, tree, code) or rejected_by_review(trial)
             self.ledger.record(
                 events.Submitted(
-                    trial=trial.number, commit=commit, diff=diff, fingerprint=code, failure=failure
+                    trial=trial.number,
+                    commit=commit,
+                    diff=diff,
+                    fingerprint=code,
+                    failure=failure,
+                    parameters=settings,
                 )
             )
+
+    def _settings(self, tree: str) -> dict[str, Constant]:
+        with self.checkout(tree) as code:
+            constants = find_constants(code, may_edit(self.task, None), self.task.parameters)
+        return tunable_settings(constants, self.task.specialists or ())
 
     def _illegal(self, trial: Trial, tree: str) -> Failure | None:
         if trial.parent is None:

@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
+from trialforge.config.parameters import spell
 from trialforge.records import Evaluation, Trial
 from trialforge.state.fold import State
+from trialforge.state.importance import settings_of
 from trialforge.state.summary import summarize
 
 Row = dict[str, Any]
@@ -30,6 +32,13 @@ def rows_of(state: State, *, held: bool) -> dict[str, list[Row]]:
         "campaigns": [_campaign_row(state, held=held)],
         "trials": [row | {"self_reported": self_reported} for row in _trial_rows(state)],
         "evaluations": [evaluation_row(run) | {"self_reported": self_reported} for run in runs],
+        "evaluation_curves": [row for run in runs for row in curve_rows(run)],
+        "trial_parameters": [_parameter_row(trial) for trial in state.trials if settings_of(trial)],
+        "stops": [
+            {"trial": run.trial, "won": state.trials[run.trial].won} | run.stop.model_dump()
+            for run in runs
+            if run.stop
+        ],
         "certificates": [certificate.model_dump() for certificate in state.certificates],
         "ablations": [ablation.model_dump(exclude={"type"}) for ablation in state.ablations],
         "lessons": [*_lesson_rows(state)],
@@ -51,6 +60,16 @@ def rows_of(state: State, *, held: bool) -> dict[str, list[Row]]:
 def _campaign_row(state: State, *, held: bool) -> Row:
     times = {"created_at": state.created_at, "updated_at": state.updated_at}
     return summarize(state, held=held).model_dump() | times | {"goal": state.task and state.task.goal}
+
+
+def curve_rows(run: Evaluation) -> list[Row]:
+    which = {"trial": run.trial, "seed": run.seed, "purpose": run.purpose, "split": run.split}
+    return [which | dict(curve) for curve in run.curves]
+
+
+def _parameter_row(trial: Trial) -> Row:
+    settings = settings_of(trial)
+    return {"trial": trial.number, "names": list(settings), "values": [*map(spell, settings.values())]}
 
 
 def _lesson_rows(state: State) -> Iterator[Row]:

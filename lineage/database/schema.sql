@@ -174,3 +174,33 @@ CREATE TABLE model_calls (          -- One row per answered request to a model.
     finished_at TIMESTAMP,          -- When it was answered.
     role VARCHAR                    -- proposal, review or lessons.
 );
+
+CREATE TABLE evaluation_curves (    -- One row per curve of an evaluation. The view curves has a row per point.
+    campaign VARCHAR,               -- Its campaign.
+    trial INTEGER,                  -- Whose code ran.
+    seed BIGINT,                    -- With trial and purpose, it names the evaluation.
+    purpose VARCHAR,                -- The evaluation's.
+    split VARCHAR,                  -- The evaluation's.
+    name VARCHAR,                   -- What the run calls it.
+    steps DOUBLE[],                 -- They rise.
+    seconds DOUBLE[],               -- When each point was read, from the stage's start.
+    "values" DOUBLE[]               -- The candidate's own numbers.
+);
+
+CREATE TABLE trial_parameters (     -- One row per trial that has settings. The view parameters has a row per setting.
+    campaign VARCHAR,               -- Its campaign.
+    trial INTEGER,                  -- Its number.
+    names VARCHAR[],                -- Every tunable setting of its code.
+    "values" VARCHAR[]              -- Their values, as text.
+);
+
+CREATE TABLE stops (                -- One row per run whose curve trailed the head's by enough to stop it.
+    campaign VARCHAR,               -- Its campaign.
+    trial INTEGER,                  -- Whose code ran.
+    step DOUBLE,                    -- Where it trailed.
+    value DOUBLE,                   -- Its curve's level there.
+    head DOUBLE,                    -- The level of the head's curve.
+    audited BOOLEAN,                -- Whether it was finished anyway.
+    audited_share DOUBLE,           -- The share of such runs that are.
+    won BOOLEAN                     -- Whether it went on to beat the head.
+);

@@ -17,6 +17,10 @@ _COPIED = {
     "trials": "SELECT * FROM lineage.trials WHERE failure_label IS DISTINCT FROM 'harness_abort' AND",
     "evaluations": """SELECT * REPLACE (NULL AS held_out_log_tail, NULL AS evidence) FROM lineage.evaluations
         WHERE split = 'dev' AND purpose <> 'certificate' AND""",
+    "evaluation_curves": """SELECT * FROM lineage.evaluation_curves
+        WHERE split = 'dev' AND purpose <> 'certificate' AND""",
+    "trial_parameters": "SELECT * FROM lineage.trial_parameters WHERE",
+    "stops": "SELECT * FROM lineage.stops WHERE",
     "ablations": "SELECT * FROM lineage.ablations WHERE",
     "lessons": "SELECT * FROM lineage.lessons WHERE status = 'accepted' AND",
     "notes": "SELECT * FROM lineage.notes WHERE",

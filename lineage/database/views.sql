@@ -119,3 +119,34 @@ SELECT
     CASE WHEN max(waited) IS NULL THEN 0 ELSE max(usd) END
         AS cost_usd                         -- Of its calls, without the extra drafts; NULL when the price is unknown.
 FROM judged LEFT JOIN paid USING (campaign) GROUP BY campaign;
+
+CREATE VIEW curves AS                       -- One row per point of a run's curves. They are the candidate's own word.
+SELECT
+    campaign,                               -- Its campaign.
+    trial,                                  -- Whose code ran.
+    seed,                                   -- With trial and purpose, it names the evaluation.
+    name,                                   -- What the run calls the curve.
+    unnest(steps) AS step,                  -- As the run counts.
+    unnest(seconds) AS seconds,             -- When the point was read, from the stage's start.
+    unnest("values") AS value,              -- What the run reported.
+    purpose                                 -- The evaluation's.
+FROM evaluation_curves;
+
+CREATE VIEW parameters AS                   -- One row per trial and tunable setting, whoever proposed the trial.
+SELECT
+    campaign,                               -- Its campaign.
+    trial,                                  -- Its number.
+    name,                                   -- The constant or parameter.
+    value,                                  -- As text, since a setting may be a word.
+    TRY_CAST(value AS DOUBLE) AS number     -- The value, where it is a number.
+FROM (SELECT campaign, trial, unnest(names) AS name, unnest("values") AS value FROM trial_parameters);
+
+CREATE VIEW early_stopping AS               -- One row per campaign that stops runs early: how often that was wrong.
+SELECT
+    campaign,                               -- Its campaign.
+    count(*) FILTER (NOT audited) AS stopped,               -- Runs that were stopped for trailing.
+    count(*) FILTER (audited) AS audited,                   -- Runs that trailed as far, and were finished anyway.
+    count(*) FILTER (won) AS audited_wins,                  -- Those of them that beat the head.
+    sum(won::INTEGER / audited_share) FILTER (audited) / sum(1 / audited_share) FILTER (audited)
+        AS wrong_share                      -- Of the stops, estimated from the audited; NULL without any.
+FROM stops GROUP BY campaign;

@@ -7,6 +7,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 from trialforge.errors import Cancelled, DiskFull, HarnessFault
 from trialforge.sandbox.host.delays import Delays
@@ -54,6 +55,7 @@ class Capture:
         self.begun = threading.Event()
         self.size = 0
         self.kept = KEPT_BYTES
+        self.listener: Callable[[bytes], None] = lambda _: None
         self._skip = skip
         self._end = bytearray()
 
@@ -61,6 +63,7 @@ class Capture:
         if not self.begun.is_set():
             data = data[self._skip :]
         self.size += len(data)
+        self.listener(data)
         self._end += data
         del self._end[: -self.kept]
         self.begun.set()
@@ -172,6 +175,8 @@ def watch(running: Running, job: Job, cancel: threading.Event, written: Callable
     try:
         if ready := _await_gate(running, cancel) and _await_turn(running, job):
             delays, started = Delays(), time.monotonic()
+            running.stdout.listener = partial(job.printed, "stdout")
+            running.stderr.listener = partial(job.printed, "stderr")
             running.release()
             for thread in watchdog.threads:
                 thread.start()
@@ -181,6 +186,8 @@ def watch(running: Running, job: Job, cancel: threading.Event, written: Callable
                 delays.tick()
                 watchdog.check("timeout", time.monotonic() - started, caps.seconds)
                 watchdog.check("output", running.stdout.size + running.stderr.size, caps.output)
+                if job.should_stop() and not running.ended.is_set():
+                    watchdog.breaches.append(("stopped", 0))
                 if watchdog.breaches or watchdog.fault:
                     break
             else:

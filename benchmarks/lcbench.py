@@ -1,0 +1,120 @@
+"""The product against Optuna on LCBench: the share of the possible gain that each finds for the same epochs.
+
+python -m benchmarks.lcbench FOLDER [--half report] [--sets 17] [--seeds 5] [--noise 0 0.05] [--only NAME ...]
+
+FOLDER holds `model.onnx` and `encoding.json`, from `lcbench/` in slds-lmu/yahpo_data. It needs onnxruntime,
+and torch for Optuna's Gaussian process. The `tune` half is for tuning; the docs' figures are from `report`.
+"""
+
+import argparse
+import math
+import time
+import warnings
+from functools import partial
+from pathlib import Path
+from statistics import fmean, stdev
+
+import optuna
+
+from benchmarks import lcbench_ours
+from benchmarks.lcbench_data import EPOCHS, SPACE, START, Problem, data_sets
+
+PRUNERS = {
+    "": optuna.pruners.NopPruner,
+    ", median pruner": optuna.pruners.MedianPruner,
+    ", successive halving": partial(
+        optuna.pruners.SuccessiveHalvingPruner, min_resource=3, reduction_factor=3
+    ),
+    ", Hyperband": partial(optuna.pruners.HyperbandPruner, min_resource=3, max_resource=EPOCHS),
+}
+REPORTED = (3, 4, 6, 9, 11, 18, 27, 39)
+"""The rungs of Optuna's pruners, and the epochs at which the product judges a run."""
+SAMPLERS = {"TPE": optuna.samplers.TPESampler, "GP": optuna.samplers.GPSampler}
+
+
+def optuna_search(sampler, pruner, problem, seed, epochs):
+    """It begins with the same start, and its answer is the best finished trial."""
+    study = optuna.create_study(
+        study_name=f"seed {seed}", direction="maximize", sampler=sampler(seed=seed), pruner=pruner()
+    )
+    study.enqueue_trial(START)
+    spent, best = 0, -math.inf
+    while spent < epochs:
+        trial = study.ask()
+        settings = {
+            name: (trial.suggest_int if isinstance(span["low"], int) else trial.suggest_float)(name, **span)
+            for name, span in SPACE.items()
+        }
+        for epoch, value in enumerate(problem.run(settings), start=1):
+            spent += 1
+            if pruner is not optuna.pruners.NopPruner and epoch in REPORTED:
+                trial.report(value, epoch)
+                if trial.should_prune():
+                    study.tell(trial, state=optuna.trial.TrialState.PRUNED)
+                    break
+        else:
+            study.tell(trial, value)
+            if value > best:
+                best = value
+                yield spent, settings
+
+
+ARMS = {
+    "trialforge": partial(lcbench_ours.search, progress=True),
+    "trialforge, no progress": partial(lcbench_ours.search, progress=False),
+    **{
+        name + suffix: partial(optuna_search, sampler, pruner)
+        for name, sampler in SAMPLERS.items()
+        for suffix, pruner in PRUNERS.items()
+    },
+}
+
+
+def shares(arm, problem, seed, budgets):
+    """At each budget, that of the last head whose runs had all ended within it."""
+    heads = [(0, START), *ARMS[arm](problem, seed, max(budgets) * EPOCHS)]
+    return [problem.share([head for spent, head in heads if spent <= runs * EPOCHS][-1]) for runs in budgets]
+
+
+def cell(found, ours):
+    """The mean, and the paired difference from the first arm with its standard error."""
+    if found == ours or len(found) < 2:
+        return f"{fmean(found):.3f}"
+    differences = [theirs - our for theirs, our in zip(found, ours, strict=True)]
+    return (
+        f"{fmean(found):.3f} ({fmean(differences):+.3f} ± {stdev(differences) / math.sqrt(len(found)):.3f})"
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--half", choices=("tune", "report"), default="report")
+    parser.add_argument("--sets", type=int, default=17)
+    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--runs", type=int, nargs="+", default=[10, 15, 30])
+    parser.add_argument("--noise", type=float, nargs="+", default=[0, 0.05])
+    parser.add_argument("--only", nargs="+", choices=ARMS, default=list(ARMS))
+    given = parser.parse_args()
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
+    sets = data_sets(given.folder)[given.half == "report" :: 2][: given.sets]
+    cases = [(data_set, 100 * data_set + seed) for data_set in sets for seed in range(given.seeds)]
+    for noise in given.noise:
+        print(f"\nNoise {noise}, {len(sets)} data sets, {given.seeds} seeds\n")
+        print(f"| search | {' | '.join(f'{runs} runs' for runs in given.runs)} | CPU seconds |")
+        print("|---" * (len(given.runs) + 2) + "|")
+        ours = None
+        for arm in given.only:
+            began = time.process_time()
+            rows = [
+                shares(arm, Problem(given.folder, one, noise, seed), seed, given.runs) for one, seed in cases
+            ]
+            columns = list(zip(*rows, strict=True))
+            ours = ours or columns
+            cells = " | ".join(map(cell, columns, ours))
+            print(f"| {arm} | {cells} | {time.process_time() - began:.0f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,70 @@
+"""A campaign on LCBench: the product's tuner, search policy, stopping rule and promotion, without sandboxes."""
+
+import tempfile
+from pathlib import Path
+
+from benchmarks.lcbench_data import EPOCHS, SPACE, START
+from tests.support.lineages import Story, make_task, workbench
+from trialforge import events
+from trialforge.agents.brief.build import build_brief
+from trialforge.agents.tuner.specialist import Tuner
+from trialforge.config.specialists import TunerSpec
+from trialforge.decide.early_stopping import stop_rule
+from trialforge.decide.next_trial import next_trial
+from trialforge.decide.trial_plan import EvaluationRequest, next_need
+from trialforge.policy import Policy
+from trialforge.records import Curve, Failure
+
+SPEC = TunerSpec(name="tuner", kind="tuner", ranges=SPACE)
+STEPS = tuple(map(float, range(1, EPOCHS + 1)))
+
+
+def curve_of(values):
+    return Curve(name="accuracy", steps=STEPS[: len(values)], seconds=STEPS[: len(values)], values=values)
+
+
+def train(problem, settings, rule):
+    """The measurement, and the epochs that it took."""
+    values, judged, stop = problem.run(settings), 0, None
+    for check in rule.checks if rule else ():
+        curve = curve_of(values[: int(check.step)])
+        if (due := rule.due(curve)) > judged and (stop := rule.judge(curve, judged := due)):
+            if stop.audited:
+                break
+            failure = Failure(label="stopped_early", feedback="")
+            return {"failure": failure, "curves": [curve], "stop": stop}, len(curve.steps)
+    return {"score": values[-1], "curves": [curve_of(values)], "stop": stop}, EPOCHS
+
+
+def search(problem, seed, epochs, progress):
+    """Yields the epochs spent and the head's settings, whenever the head moves."""
+    metric = {"name": "accuracy", "direction": "maximize"}
+    task = make_task(metric=metric, progress=metric if progress else None, noise=None if problem.noise else 0)
+    policy = Policy(task.search.policy.read_text(), str(task.search.policy))
+    first, spent = train(problem, START, None)
+    story = Story([first["score"]], seed, "maximize", curves=first["curves"])
+    state, tuner = story.state, Tuner(SPEC)
+    state.trials[0] = state.trials[0].model_copy(update={"parameters": START})
+    story.tell(events.MadeFrugal(runs=epochs / EPOCHS))
+    with tempfile.TemporaryDirectory() as folder:
+        while spent < epochs:
+            story.tell(started := next_trial(state, task, [SPEC], policy))
+            number, parent = started.trial, state.trials[started.parent].parameters
+            Path(folder, "train.py").write_text("".join(f"{n} = {v!r}\n" for n, v in parent.items()))
+            proposal = tuner.propose(
+                build_brief(state, task, SPEC, number, state.noise), workbench(Path(folder))
+            )
+            story.tell(events.Proposed(trial=number, proposal=proposal))
+            story.tell(events.Submitted(trial=number, commit="c", parameters=parent | proposal.constants))
+            while isinstance(
+                need := next_need(state, task, {"tuner"}, state.trials[number]), EvaluationRequest
+            ):
+                trial = state.trials[need.trial]
+                rule = stop_rule(state, task, trial) if need.purpose == "search" else None
+                measured, took = train(problem, trial.parameters, rule)
+                story.measure(need.trial, purpose=need.purpose, rival=need.rival, **measured)
+                spent += took
+            story.tell(need)
+            if isinstance(need, events.Won):
+                story.decide(number, "keep")
+                yield spent, state.head.parameters

@@ -1,0 +1,68 @@
+"""The task file's `progress` and `trackers` sections: where a run's curve is read, and where it is copied to."""
+
+import re
+from pathlib import PurePosixPath
+from typing import Annotated, Self
+from urllib.parse import urlsplit
+
+from pydantic import BeforeValidator, field_validator, model_validator
+
+from trialforge.config.fields import Regex, Section, Text, lower_case
+from trialforge.records import Direction
+
+
+class Progress(Section):
+    """The curve that may stop a run early. Without `pattern` or `tensorboard`, it is read from the JSON
+    lines that the run appends to `$TRIAL_PROGRESS`."""
+
+    name: Text
+    """Its key in those lines, or its TensorBoard tag."""
+    direction: Annotated[Direction, BeforeValidator(lower_case)]
+    pattern: Regex | None = None
+    """Finds a point in a line of the run's output, with the groups `step` and `value`."""
+    tensorboard: Text | None = None
+    """The folder, inside the run's working copy, where it writes TensorBoard events."""
+    stop_early: bool = True
+    """Whether a run that trails the head is stopped. One that diverges always is."""
+
+    @field_validator("pattern")
+    @classmethod
+    def _has_both_groups(cls, pattern: str | None) -> str | None:
+        if pattern and not {"step", "value"} <= re.compile(pattern).groupindex.keys():
+            raise ValueError(r"name two groups, as in 'step (?P<step>\d+) loss (?P<value>\S+)'")
+        return pattern
+
+    @field_validator("tensorboard")
+    @classmethod
+    def _stays_inside(cls, folder: str | None) -> str | None:
+        if folder and (PurePosixPath(folder).is_absolute() or ".." in PurePosixPath(folder).parts):
+            raise ValueError("give a folder inside the recipe, such as `runs`")
+        return folder
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if self.pattern and self.tensorboard:
+            raise ValueError("a curve has one source; remove `pattern` or `tensorboard`")
+        return self
+
+    @property
+    def sign(self) -> int:
+        """A value times this is better when it is higher."""
+        return 1 if self.direction == "maximize" else -1
+
+
+class Trackers(Section):
+    """Where the controller copies trials, settings, curves and verdicts to."""
+
+    mlflow: Text | None = None
+    """The address of an MLflow tracking server. Each campaign is an experiment of its name."""
+
+    @field_validator("mlflow")
+    @classmethod
+    def _is_a_server(cls, address: str | None) -> str | None:
+        parts = urlsplit(address or "")
+        if address and (parts.scheme not in ("http", "https") or not parts.hostname):
+            raise ValueError("give the server's address, such as http://127.0.0.1:5000")
+        if parts.username:
+            raise ValueError("put the login in MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD instead")
+        return address

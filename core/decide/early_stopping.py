@@ -1,0 +1,153 @@
+"""When a run's curve leaves it no real chance. The rule is made before the run, and travels with it."""
+
+import math
+import re
+from bisect import bisect_left
+from collections.abc import Sequence
+from statistics import fmean, stdev
+
+from trialforge.config.task import Task
+from trialforge.records import Curve, Record, Stop, Trial, present
+from trialforge.state.fold import State
+from trialforge.stats.curves import interpolate, jitter, level
+
+CHECKS = (1 / 20, 1 / 10, 1 / 5, 1 / 3, 1 / 2, 3 / 4)
+"""Where a run is judged, as shares of the head's steps."""
+RECIPES = 2
+"""The bar is the lowest that so many of the best recipes set, so no one curve, forged or lucky, raises it."""
+CATCH_UP = 0.1
+"""A run may trail by this share of what the head still gained after that step."""
+DEVIATIONS = 1.0
+"""It may also trail by this many standard errors of the difference between two curves."""
+_MOST_LIFT = 2.0
+_FASTER = 1.25
+_LEAST_AUDITED, _AUDIT_COST = 0.02, 0.1
+_SCHEDULE = re.compile(
+    r"warm_?(up|down)|cool_?down|schedul|anneal|cosine|(?<!weight_)(?<!weight)(?<!weight )decay"
+    r"|(?<![a-z])(steps|epochs|iters|iterations|(max|num|n)_(iter|epoch|step))(?![a-z])",
+    re.IGNORECASE,
+)
+
+
+class Check(Record):
+    step: float
+    head: float
+    """The head's level there."""
+    bar: float
+    """A run whose level is worse than this is stopped."""
+    audited_share: float
+
+
+class StopRule(Record):
+    sign: int
+    checks: tuple[Check, ...]
+    pace: Curve
+    """A curve of the head, for how long its steps take."""
+    curve_per_score: float
+    draw: float
+    """A stop is audited, which means that the run goes on to its end, if this is below the check's share."""
+
+    def due(self, curve: Curve) -> int:
+        """How many of the checks the run has reached.
+
+        Quicker steps, as of a smaller batch or model, count for less: the run has time for more of them.
+        """
+        step, took = curve.steps[-1], curve.seconds[-1] - curve.seconds[0]
+        if self.pace.seconds[-1] - self.pace.seconds[0] >= 1:
+            in_time = self.pace.seconds[0] + _FASTER * took
+            step = min(step, interpolate(in_time, self.pace.seconds, self.pace.steps))
+        return sum(step >= check.step for check in self.checks)
+
+    def judge(self, curve: Curve, due: int) -> Stop | None:
+        """At the latest check that is `due`."""
+        check, value = self.checks[due - 1], level(curve, curve.steps[-1])
+        if self.sign * value >= self.sign * check.bar:
+            return None
+        return Stop(
+            step=curve.steps[-1],
+            value=value,
+            head=check.head,
+            expected_gain=-abs(value - check.head) / self.curve_per_score if self.curve_per_score else None,
+            audited_share=check.audited_share,
+            audited=self.draw < check.audited_share,
+        )
+
+
+def is_schedule(text: str) -> bool:
+    """Whether a name, or a line of code, is about how long a run is or how its rates change over it."""
+    return bool(_SCHEDULE.search(text))
+
+
+def changes_schedule(trial: Trial, head: Trial) -> bool:
+    changed = [name for name, value in trial.parameters.items() if head.parameters.get(name, value) != value]
+    if trial.proposal and trial.proposal.constants:
+        return any(map(is_schedule, (*changed, *trial.proposal.constants)))
+    lines = re.findall(r"^[-+](?![-+]{2} ).*", trial.diff, re.MULTILINE)
+    return any(map(is_schedule, (*changed, *lines)))
+
+
+def stop_rule(state: State, task: Task, trial: Trial) -> StopRule | None:
+    """For a trial's first full run. None where it has to run to its end."""
+    progress = task.progress
+    if not (progress and progress.stop_early) or task.metric.name in ("run_seconds", "artifact_bytes"):
+        return None
+    if trial.kind != "proposal" or present(trial.proposal).wants_full_run:
+        return None
+    head = state.trials[present(trial.base)]
+    curves = _finished_curves(head, progress.name)
+    if not curves or changes_schedule(trial, head):
+        return None
+    sign, pace = progress.sign, curves[-1]
+    end = sign * _level(curves, 1)
+    others = [state.trials[number] for number in state.leaders if number != head.number]
+    rivals = [(other, found) for other in others if (found := _finished_curves(other, progress.name))]
+    lifted = []
+    for other, found in rivals[: RECIPES - 1]:
+        # The head's curve may lead another's only as far as its score bears out.
+        earned = _MOST_LIFT * task.metric.sign * (fmean(head.scores) - fmean(other.scores))
+        lead = min(end - sign * _level(found, 1), earned * _curve_per_score(other, found))
+        lifted.append((found, max(lead, 0)))
+    checks = {}
+    for share in CHECKS:
+        step = _step(pace, share)
+        ours = sign * _level(curves, share)
+        bar = min([ours, *(sign * _level(found, share) + lift for found, lift in lifted)])
+        noise = max(jitter(pace, step), _spread([curves, *(found for found, _ in lifted)], share))
+        bar -= CATCH_UP * max(end - ours, 0) + DEVIATIONS * math.sqrt(2) * noise
+        audited = max(_LEAST_AUDITED, min(_AUDIT_COST * share / (1 - share), 0.2))
+        if pace.steps[0] < step < pace.steps[-1]:
+            checks[step] = Check(step=step, head=sign * ours, bar=sign * bar, audited_share=audited)
+    # Steps of the golden ratio spread evenly, and never fall in step with the specialists' turns.
+    draw = (state.seed % 1000 + trial.number) * (math.sqrt(5) - 1) / 2 % 1
+    ratio = _curve_per_score(head, curves)
+    rule = StopRule(sign=sign, checks=tuple(checks.values()), pace=pace, curve_per_score=ratio, draw=draw)
+    return rule if checks else None
+
+
+def _finished_curves(trial: Trial, name: str) -> list[Curve]:
+    """Of its latest runs that were scored."""
+    runs = [run for run in trial.full_runs if run.score is not None][-5:]
+    return [curve for run in runs for curve in run.curves if curve.name == name and len(curve.steps) > 2]
+
+
+def _curve_per_score(trial: Trial, curves: Sequence[Curve]) -> float:
+    """How far the curve moves when the score moves by 1, if both change by the same share."""
+    score = fmean(trial.scores)
+    return abs(_level(curves, 1) / score) if score else 0
+
+
+def _step(curve: Curve, share: float) -> float:
+    """The logged step nearest to this share of the curve, since a run can be judged only where it logs."""
+    wanted = curve.steps[0] + share * (curve.steps[-1] - curve.steps[0])
+    after = min(max(bisect_left(curve.steps, wanted), 2), len(curve.steps) - 1)
+    return min(curve.steps[after - 1 : after + 1], key=lambda step: abs(step - wanted))
+
+
+def _level(curves: Sequence[Curve], share: float) -> float:
+    return fmean(level(curve, _step(curve, share)) for curve in curves)
+
+
+def _spread(recipes: Sequence[Sequence[Curve]], share: float) -> float:
+    """The deviation from seed to seed, as far as repeats show it."""
+    spreads = [stdev(_level([curve], share) for curve in curves) for curves in recipes if len(curves) > 1]
+    return fmean(spreads) if spreads else 0

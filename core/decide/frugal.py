@@ -1,0 +1,44 @@
+"""A frugal run: its budget holds so few evaluations that repeats are rationed."""
+
+from statistics import fmean
+
+from trialforge.config.task import Task
+from trialforge.decide.gates import read_gates
+from trialforge.decide.next_step import Decision
+from trialforge.records import Trial, present
+from trialforge.state.fold import State
+from trialforge.stats.promotion import beats
+
+FRUGAL_RUNS = 40
+"""A run is frugal if its budget holds fewer evaluations than this."""
+RUNS_PER_REPEAT = 6
+"""It may repeat one evaluation for every so many that it has made in full."""
+_CLEAR = 4.0
+"""A lead of so many deviations of the noise needs no repeat."""
+
+
+def rationed(decision: Decision, trial: Trial, state: State, task: Task) -> Decision:
+    """In a frugal run, what becomes of a wish for one more run: it may have to be settled on the scores so far."""
+    base = state.trials[present(trial.base)]
+    if not (state.frugal and decision.action in ("run", "run_base") and trial.scores and base.scores):
+        return decision
+    if task.timed:  # times compare only side by side
+        return decision
+    ours, theirs = (task.metric.sign * fmean(side.scores) for side in (trial, base))
+    clear = state.noise is not None and ours - theirs > _CLEAR * state.noise
+    if not clear and ours > theirs and _has_a_repeat_left(state):
+        return decision
+    runs = [run.metrics for run in trial.full_runs if run.score is not None]
+    if failed := next((reading for reading in read_gates(task, runs) if not reading.passes), None):
+        return Decision("disqualify", f"{failed}.", failed.failure())
+    facts = f"{task.metric.name} {fmean(trial.scores):.6g} against the head's {fmean(base.scores):.6g}"
+    if beats(ours, theirs, task.min_gain):
+        return Decision("win", f"Better: {facts}. The budget is too small for a further repeat.")
+    return Decision("discard", f"No better: {facts}.")
+
+
+def _has_a_repeat_left(state: State) -> bool:
+    scored = [
+        run for trial in state.trials[state.epoch :] for run in trial.full_runs if run.score is not None
+    ]
+    return (sum(run.purpose == "repeat" for run in scored) + 1) * RUNS_PER_REPEAT <= len(scored)
