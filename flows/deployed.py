@@ -11,14 +11,13 @@ from typing import ParamSpec
 from prefect import State, flow
 from prefect.exceptions import CancelledRun, FailedRun
 from prefect.runtime import flow_run
-from prefect.states import Completed, Failed
+from prefect.states import Cancelled, Completed, Failed
 
 from trialforge.config.load import TaskFile
 from trialforge.config.run_options import RunOptions, SandboxChoice
-from trialforge.decide.budget import Ending
-from trialforge.errors import BadInput, TrialforgeError
+from trialforge.errors import TrialforgeError
 from trialforge.flows.engine.certify import certify_head
-from trialforge.flows.operations.user_edit import taskfile_of, try_edit
+from trialforge.flows.operations.user_edit import await_edit, edit_outcome, taskfile_of
 from trialforge.flows.prefect_runtime import forms
 from trialforge.flows.prefect_runtime.approval import publish_head
 from trialforge.flows.prefect_runtime.flow_run import flow_state, run_in_flow
@@ -26,8 +25,7 @@ from trialforge.flows.prefect_runtime.logs import logging_to_flow_run, safe
 from trialforge.flows.prefect_runtime.tasks import AsPrefectTasks
 from trialforge.flows.prefect_runtime.ui_updates import updating_ui
 from trialforge.flows.setup.open import open_campaign
-from trialforge.state.messages import certificate_text, score_text
-from trialforge.units import parse_duration
+from trialforge.state.messages import certificate_text
 
 log = logging.getLogger(__name__)
 _Form = ParamSpec("_Form")
@@ -75,10 +73,10 @@ def _run_name() -> str:
 def campaign(
     task: str = forms.TASK,
     campaign: str = forms.NEW_CAMPAIGN,
-    trials: int | None = forms.TRIALS,
+    trials: forms.Count = forms.TRIALS,
     time: str = forms.TIME,
     model: str = forms.MODEL,
-    slots: int | None = forms.SLOTS,
+    slots: forms.Count = forms.SLOTS,
     gpus: str = forms.GPUS,
     sandbox: SandboxChoice = forms.SANDBOX,
     store: str = forms.STORE,
@@ -105,11 +103,8 @@ def campaign(
         ray=ray,
         certify=certify,
     )
-    exports = forms.absolute(export, "The export folder") if export.strip() else None
-    try:
-        patience = parse_duration(approval_time) if approve else None
-    except ValueError as error:
-        raise BadInput(f"The time to answer: {error}") from error
+    exports = forms.export_folder(export)
+    patience = forms.time_to_answer(approval_time) if approve else None
 
     with open_campaign(forms.task_from(task, options.home), options) as opened:
         ending = run_in_flow(opened, AsPrefectTasks(), shows_head=not approve)
@@ -133,33 +128,27 @@ def trial(
     home: str = forms.HOME,
 ) -> State[None]:
     """Tries your own hypothesis and diff on a campaign's head."""
-    ends: list[tuple[Ending, bool]] = []
 
     def run(task: TaskFile, options: RunOptions) -> None:
         with open_campaign(task, options) as opened:
-            ends.append((run_in_flow(opened, AsPrefectTasks()), task.task.self_reported))
+            run_in_flow(opened, AsPrefectTasks())
 
     # Pasting into a form tends to lose the last line's end.
     pasted = diff if diff.endswith("\n") else f"{diff}\n"
     options = forms.options_from(home, campaign=campaign, gpus=gpus, sandbox=sandbox)
-    if (tried := try_edit(options, hypothesis, pasted, run)) is None:
-        return Completed(message=f"{options.campaign} is running, and takes the edit as its next trial.")
-    ending, marked = ends[0]
-    if tried.status == "pending":
-        return flow_state(ending)
-    outcome = (
-        f"{tried.failure.label}. {tried.failure.feedback}"
-        if tried.failure
-        else f"{tried.status}, {score_text(tried.score, self_reported=marked)}"
-    )
-    return Completed(message=safe(f"Trial {tried.number}: {outcome}"))
+    state, tried = await_edit(options, hypothesis, pasted, run)
+    message = safe(edit_outcome(state, tried))
+    if tried.status == "pending" and state.ended and state.ended.end == "stopped":
+        return Cancelled(message=message)
+    # A crash is a result. A diff that never ran is none.
+    return (Completed if tried.evaluations and tried.status != "pending" else Failed)(message=message)
 
 
 @flow(name="certificate", flow_run_name=_run_name, persist_result=False, retries=0)
 @_plainly
 def certificate(
     campaign: str = forms.CAMPAIGN,
-    slots: int | None = forms.SLOTS,
+    slots: forms.Count = forms.SLOTS,
     gpus: str = forms.GPUS,
     sandbox: SandboxChoice = forms.SANDBOX,
     home: str = forms.HOME,

@@ -1,9 +1,12 @@
 """The four deployments, as `serve` registers them. prefect.yaml lists the same, and a test holds the two equal."""
 
 import os
+from contextlib import suppress
 from typing import Any
 
+from prefect.client.orchestration import get_client
 from prefect.deployments.runner import RunnerDeployment
+from prefect.exceptions import ObjectNotFound
 from prefect.schedules import Cron
 from prefect.types.entrypoint import EntrypointType
 from tzlocal import get_localzone_name
@@ -11,9 +14,12 @@ from tzlocal import get_localzone_name
 from trialforge.config.load import load_task
 from trialforge.errors import BadInput
 from trialforge.flows import deployed
+from trialforge.flows.prefect_runtime import forms
 from trialforge.lineage.home import find_home
 
 NIGHTLY_CRON = "0 22 * * *"
+SAVED_FIELDS = ("approve", "approval_time", "export", "certify", "store", "ray")
+"""They last from one start of `serve` to the next, whether an option or the UI set them."""
 
 
 def this_machine(task: str | None = None, cron: str | None = None) -> dict[str, Any]:
@@ -62,3 +68,20 @@ def deployments(here: dict[str, Any], defaults: dict[str, Any]) -> list[RunnerDe
             (deployed.certificate, "certificate", None),
         )
     ]
+
+
+def check_defaults(defaults: dict[str, Any]) -> None:
+    forms.export_folder(defaults.get("export", ""))
+    if "approval_time" in defaults:
+        forms.time_to_answer(defaults["approval_time"])
+
+
+def with_saved_settings(registering: list[RunnerDeployment]) -> list[RunnerDeployment]:
+    """Registering a deployment replaces all of its parameters, so those that last are read back first."""
+    with get_client(sync_client=True) as client:
+        for deployment in registering:
+            with suppress(ObjectNotFound):
+                saved = client.read_deployment_by_name(deployment.full_name).parameters
+                kept = {name: saved[name] for name in SAVED_FIELDS if name in saved}
+                deployment.parameters = kept | deployment.parameters
+    return registering

@@ -17,6 +17,7 @@ import psutil
 
 from trialforge.errors import BadInput, HarnessFault, TrialforgeError
 from trialforge.flows.engine.workers import POLL_SECONDS
+from trialforge.flows.prefect_runtime.report_address import note_server
 from trialforge.flows.prefect_runtime.server import ChildServer, bypass_proxy
 from trialforge.lineage.locks import Held, holding
 
@@ -52,13 +53,22 @@ def serve(
         log.info("Starting Prefect's server.")
 
         # Prefect reads its settings when it is imported.
-        from trialforge.flows.deployments import deployments, this_machine
+        from trialforge.flows.deployments import (
+            check_defaults,
+            deployments,
+            this_machine,
+            with_saved_settings,
+        )
 
         here = this_machine(task, cron)
+        check_defaults(defaults)
         while not server.is_ready(POLL_SECONDS):
             if stop.is_set():
                 return
-        _run(deployments(here, defaults), server, stop, lambda: on_ready(address, here))
+        note_server(home, f"{address}/api")
+        registered = with_saved_settings(deployments(here, defaults))
+        nightly = next(each.parameters for each in registered if each.name == "nightly")
+        _run(registered, server, stop, lambda: on_ready(address, here | {"form": nightly}))
 
 
 def _listen(host: str, port: int) -> socket.socket:

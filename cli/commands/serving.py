@@ -28,6 +28,16 @@ def serve(
     gpus: Gpus = None,
     sandbox: Sandbox = "auto",
     model: Model = None,
+    approve: Annotated[
+        bool | None, typer.Option(help="Ask before publishing a head. Default: as it last was.")
+    ] = None,
+    approval_time: Annotated[
+        str | None, typer.Option(metavar="D", help="How long to wait for the answer. At first: 12h.")
+    ] = None,
+    export: Annotated[
+        str | None,
+        typer.Option(metavar="DIR", help="Where heads are published; '' for nowhere. It lasts too."),
+    ] = None,
 ) -> None:
     """Serve Prefect's UI, and run campaigns from it or on a schedule."""
     from trialforge.api import serving
@@ -45,15 +55,22 @@ def serve(
         gpus=gpus,
         sandbox=sandbox,
         model=model,
+        approve=approve,
+        approval_time=approval_time,
+        export=export,
     )
 
 
 def _print_address(address: str, here: dict[str, Any]) -> None:
+    form = here["form"]
+    where = f" in {form['export']}" if form.get("export") else ", with no export folder"
     say(
         f"Prefect's UI is at {address}",
+        f"The campaigns' live reports are at {address}/reports",
         f"{here['task']} runs at '{here['cron']}' ({here['timezone']})."
         if here["scheduled"]
         else "No schedule is active; --task TASK starts one.",
+        f"A night's head is published {'after a yes' if form.get('approve') else 'without asking'}{where}.",
         f"To show other commands' runs there: export PREFECT_API_URL={address}/api",
     )
     sys.stdout.flush()

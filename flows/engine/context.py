@@ -44,6 +44,12 @@ class Campaign:
     check_unchanged: Callable[[], None] = lambda: None
     """Raises `BadInput` if the task's files no longer measure what they did when the run began."""
     proposal_seconds: deque[float] = field(default_factory=lambda: deque(maxlen=9))
+    for_an_edit: bool = False
+
+    @property
+    def leaves_end(self) -> bool:
+        """A run that has only tried a person's edit says nothing about why the search ended."""
+        return self.for_an_edit and self.ending is not None and self.ending.end == "trials_spent"
 
     @property
     def state(self) -> State:

@@ -1,6 +1,9 @@
 """A person's own hypothesis and diff, as a trial of a campaign."""
 
+import logging
+import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from trialforge.config.load import TaskFile, load_task
@@ -8,9 +11,15 @@ from trialforge.config.run_options import RunOptions
 from trialforge.errors import BadInput, TrialforgeError
 from trialforge.lineage.home import CampaignFolder, existing_campaign
 from trialforge.lineage.journal.ledger import AlreadyRunning, read_state
+from trialforge.lineage.locks import is_held
 from trialforge.lineage.requests import Request, checked_text, drop_request, leave_request
 from trialforge.records import Trial
+from trialforge.state.fold import State
+from trialforge.state.messages import score_text
 from trialforge.text import redact, secrets_in_environment
+
+log = logging.getLogger(__name__)
+REST_PER_SECOND_OF_WORK = 15
 
 
 def taskfile_of(campaign: str, home: Path) -> TaskFile:
@@ -25,6 +34,67 @@ def try_edit(
     options: RunOptions, hypothesis: str, diff: str, run: Callable[[TaskFile, RunOptions], object]
 ) -> Trial | None:
     """`run` conducts the campaign. Gives None where a running campaign takes the edit over."""
+    folder, task, request = _leave_edit(options, hypothesis, diff)
+    try:
+        run(task, _for_the_edit_alone(options))
+    except AlreadyRunning:
+        return None
+    except TrialforgeError:
+        drop_request(folder, request)
+        raise
+    return _trial_of(folder, request)[1]
+
+
+def await_edit(
+    options: RunOptions, hypothesis: str, diff: str, run: Callable[[TaskFile, RunOptions], object]
+) -> tuple[State, Trial]:
+    """`try_edit`, but it waits for a running campaign's verdict, and takes over if that ends first."""
+    folder, task, request = _leave_edit(options, hypothesis, diff)
+    try:
+        while True:
+            with suppress(AlreadyRunning):
+                run(task, _for_the_edit_alone(options))
+                return _trial_of(folder, request)
+            log.info("%s is running, and takes the edit as its next trial.", folder.name)
+            while is_held(folder.lock):
+                started = time.thread_time()
+                state, _ = read_state(folder)
+                number = state.requests.get(request)
+                if number is not None and _last_merge(state, state.trials[number]).status != "pending":
+                    return state, state.trials[number]
+                time.sleep(max(1, REST_PER_SECOND_OF_WORK * (time.thread_time() - started)))
+    except BaseException:  # a Cancel in Prefect takes the edit back too
+        drop_request(folder, request)
+        raise
+
+
+def edit_outcome(state: State, trial: Trial) -> str:
+    if trial.status == "pending":
+        why = f" {state.ended.reason}" if state.ended else ""
+        return f"Trial {trial.number} is not decided, and waits for the campaign's next run.{why}"
+    said = _outcome(state, trial)
+    merge = _last_merge(state, trial)
+    return f"Trial {said}" + ("" if merge is trial else f"; merged as trial {_outcome(state, merge)}")
+
+
+def _outcome(state: State, trial: Trial) -> str:
+    if trial.failure:
+        return f"{trial.number}: {trial.failure.label}. {trial.failure.feedback}"
+    marked = bool(state.task and state.task.self_reported)
+    return f"{trial.number}: {trial.outcome}, {score_text(trial.score, self_reported=marked)}"
+
+
+def _last_merge(state: State, trial: Trial) -> Trial:
+    while trial.number in state.merged_into:
+        trial = state.trials[state.merged_into[trial.number]]
+    return trial
+
+
+def _for_the_edit_alone(options: RunOptions) -> RunOptions:
+    return options.model_copy(update={"trials": 0, "certify": False, "for_an_edit": True})
+
+
+def _leave_edit(options: RunOptions, hypothesis: str, diff: str) -> tuple[CampaignFolder, TaskFile, str]:
     folder = existing_campaign(options.home, options.campaign or "")
     task = taskfile_of(folder.name, options.home)
     if not diff.strip() or len(diff) > 4 * task.task.limits.diff_size:
@@ -36,19 +106,12 @@ def try_edit(
     request = leave_request(
         folder, Request(kind="trial", text=checked_text(hypothesis, "hypothesis"), diff=diff)
     )
-    try:
-        run(task, options.model_copy(update={"trials": 0, "certify": False}))
-    except AlreadyRunning:
-        return None
-    except TrialforgeError:
-        drop_request(folder, request)
-        raise
-    return _trial_of(folder, request)
+    return folder, task, request
 
 
-def _trial_of(folder: CampaignFolder, request: str) -> Trial:
+def _trial_of(folder: CampaignFolder, request: str) -> tuple[State, Trial]:
     state, _ = read_state(folder)
     if (number := state.requests.get(request)) is None:
         drop_request(folder, request)
         raise TrialforgeError(f"The edit was not tried. {state.ended.reason if state.ended else ''}")
-    return state.trials[number]
+    return state, state.trials[number]

@@ -1,27 +1,36 @@
 """Publishes a deployed run's head: its artifacts, its export and an event, if need be after a person's yes."""
 
+import contextvars
 import math
-from contextlib import closing
+import threading
+import time
+from contextlib import closing, suppress
 from pathlib import Path
 
+import httpx
 from prefect.client.orchestration import get_client
-from prefect.exceptions import FlowPauseTimeout
-from prefect.flow_runs import pause_flow_run
+from prefect.exceptions import FlowPauseTimeout, PrefectException
+from prefect.flow_runs import pause_flow_run, resume_flow_run
 from prefect.input import RunInput
+from prefect.runtime import flow_run
 from pydantic import Field
 
 from trialforge.files import write_whole
 from trialforge.flows.prefect_runtime import markdown
 from trialforge.flows.prefect_runtime.events import Artifacts, announce
 from trialforge.flows.prefect_runtime.logs import safe
+from trialforge.flows.prefect_runtime.report_address import report_address
 from trialforge.lineage.export.commits import export_steps
-from trialforge.lineage.export.repository import export_repository
+from trialforge.lineage.export.repository import export_repository, exported_tree
 from trialforge.lineage.git.repository import Repository
 from trialforge.lineage.home import CampaignFolder
 from trialforge.records import present
 from trialforge.state.fold import State
+from trialforge.units import format_duration
 
 POLL_SECONDS = 3
+GRACE_SECONDS = 7 * 86400
+"""Prefect fails a run whose pause times out. So its limit lies far beyond ours, at which the run resumes itself."""
 
 
 class Approval(RunInput):
@@ -30,33 +39,72 @@ class Approval(RunInput):
 
 def publish_head(state: State, folder: CampaignFolder, export: Path | None, patience: float | None) -> str:
     """Waits `patience` seconds for a yes, if that is given. Says what became of the head."""
-    head, mark = state.head, folder.path / "published"
-    output = export / f"{state.name}-trial-{head.number}" if export else None
-    exported = output is None or (output / ".git").is_dir()
-    known = mark.exists() and mark.read_text() == head.commit
+    head, commit = state.head.number, present(state.head.commit)
+    published, approved = folder.path / "published", folder.path / "approved"
     with closing(Repository(folder.repository)) as repository:
-        shown = {"head": markdown.head_page(state, repository, head)}
-        if state.certificate:
-            shown["certificate"] = markdown.certificate_page(state, state.certificate)
+        tree = repository.tree_of(commit)
         if patience is not None:
-            if not known and (refusal := _ask("\n\n".join(reversed(shown.values())), patience)):
-                return f"Trial {head.number} is not published: {refusal}."
-            with get_client(sync_client=True) as client:
-                for kind, page in shown.items():
-                    Artifacts(client, state.name).show(kind, page)
-        if known and exported:
-            return f"Trial {head.number} was published before."
-        if output and not exported:
+            pages = {
+                "certificate": markdown.head_certificate_page(state),
+                "head": markdown.head_page(state, repository, state.head),
+            }
+            if not _names(approved, commit):
+                _show(state, {"approval": "\n\n".join(pages.values())})
+                question = markdown.question(state, export, format_duration(patience), report_address(folder))
+                if refusal := _ask(question, patience):
+                    return f"Trial {head} is not published: {refusal}."
+                write_whole(approved, commit)
+            _show(state, pages)
+        output = export and _folder_for(export / f"{state.name}-trial-{head}", tree)
+        where = f" in {output}" if output else ""
+        if output and exported_tree(output) != tree:
             export_repository(repository, export_steps(state), output)
+        elif _names(published, commit):
+            return f"Trial {head} was published before{where}."
     announce("published", state, export=str(output) if output else None)
-    write_whole(mark, present(head.commit))
-    return f"Trial {head.number} is published" + (f" in {output}." if output else ".")
+    write_whole(published, commit)
+    return f"Trial {head} is published{where}."
+
+
+def _names(mark: Path, commit: str) -> bool:
+    return mark.exists() and mark.read_text() == commit
+
+
+def _folder_for(usual: Path, tree: str) -> Path:
+    """The usual one, unless it holds something else, such as the head of an earlier campaign of this name."""
+    free = not usual.exists() or (usual.is_dir() and not any(usual.iterdir()))
+    return usual if free or exported_tree(usual) == tree else usual.with_name(f"{usual.name}-{tree[:8]}")
+
+
+def _show(state: State, pages: dict[str, str]) -> None:
+    with get_client(sync_client=True) as client:
+        for kind, page in pages.items():
+            Artifacts(client, state.name).show(kind, page)
 
 
 def _ask(question: str, patience: float) -> str | None:
-    form = Approval.with_initial_data(description=safe(question))
+    answered, unanswered = threading.Event(), threading.Event()
+    arguments = (_resume_unanswered, time.time() + patience, answered, unanswered)
+    threading.Thread(target=contextvars.copy_context().run, args=arguments, daemon=True).start()
     try:
-        answer = pause_flow_run(wait_for_input=form, timeout=math.ceil(patience), poll_interval=POLL_SECONDS)
+        answer = pause_flow_run(
+            wait_for_input=Approval.with_initial_data(description=safe(question)),
+            timeout=math.ceil(patience) + GRACE_SECONDS,
+            poll_interval=POLL_SECONDS,
+        )
     except FlowPauseTimeout:
         return "nobody answered in time"
-    return None if answer.publish else "the answer was no"
+    finally:
+        answered.set()
+    if answer.publish:
+        return None
+    return "nobody answered in time" if unanswered.is_set() else "the answer was no"
+
+
+def _resume_unanswered(deadline: float, answered: threading.Event, unanswered: threading.Event) -> None:
+    while not answered.wait(1):
+        if time.time() > deadline:
+            unanswered.set()
+            # The run may not be paused yet, or the server may be away. The next turn tries again.
+            with suppress(PrefectException, httpx.HTTPError, RuntimeError):
+                resume_flow_run(flow_run.id, run_input={"publish": False})

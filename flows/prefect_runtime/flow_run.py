@@ -12,18 +12,20 @@ from trialforge.flows.prefect_runtime.events import announce
 from trialforge.flows.prefect_runtime.logs import safe
 from trialforge.flows.prefect_runtime.tasks import AsPrefectTasks
 from trialforge.flows.prefect_runtime.ui_updates import updating_ui
+from trialforge.records import present
 
 
 def run_in_flow(campaign: Campaign, tasks: AsPrefectTasks, *, shows_head: bool = True) -> Ending:
     with updating_ui(campaign, shows_head=shows_head):
         try:
-            return run_campaign(campaign, tasks)
+            run_campaign(campaign, tasks)
         except Pause:
             campaign.halt(Ending("stopped", "It was suspended in Prefect."))
             raise
         finally:
-            if ending := campaign.search_ended:
+            if (ending := campaign.search_ended) and not campaign.leaves_end:
                 announce("ended", campaign.state, end=ending.end, reason=ending.reason)
+    return present(campaign.ending)
 
 
 def flow_state(ending: Ending) -> State[None]:

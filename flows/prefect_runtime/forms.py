@@ -1,15 +1,21 @@
 """The fields of the deployments' forms, and the checks that a form needs beyond a command's."""
 
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import Field, WithJsonSchema
 
 from trialforge.config.load import TaskFile, bundled_tasks, load_task
 from trialforge.config.run_options import SANDBOXES, RunOptions
 from trialforge.errors import BadInput
+from trialforge.lineage.export.repository import check_export_folder
 from trialforge.lineage.home import find_home
 from trialforge.plugins import plugin_names
+from trialforge.units import parse_duration
+
+# The UI opens the choice whose type is null, which has no box. Nested, that one is not found, and the first opens.
+_CHOICES = [{"title": "Number", "type": "integer"}, {"title": "Default", "anyOf": [{"type": "null"}]}]
+Count = Annotated[int | None, WithJsonSchema({"anyOf": _CHOICES})]
 
 
 def _field(title: str, default: object, description: str, **schema: Any) -> Any:
@@ -48,6 +54,20 @@ def absolute(given: str, what: str) -> Path:
             f"{what} is {given!r}. Give an absolute path, since a deployed run starts in a temporary folder"
         )
     return path
+
+
+def export_folder(given: str) -> Path | None:
+    if not given.strip():
+        return None
+    check_export_folder(folder := absolute(given, "The export folder"))
+    return folder
+
+
+def time_to_answer(given: str) -> float:
+    try:
+        return parse_duration(given)
+    except ValueError as error:
+        raise BadInput(f"The time to answer: {error}") from error
 
 
 def options_from(home: str, **given: Any) -> RunOptions:

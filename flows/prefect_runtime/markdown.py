@@ -1,6 +1,7 @@
 """A campaign in Markdown, for Prefect's UI. Text that we did not write is set as code, so it stays text."""
 
 import re
+from pathlib import Path
 
 from trialforge.decide.budget import Ending
 from trialforge.lineage.export.repository import export_patch
@@ -26,7 +27,7 @@ def _fence(text: str, shortest: int) -> str:
     return "`" * max([shortest, *(len(run) + 1 for run in re.findall("`+", text))])
 
 
-def leaderboard(state: State, ending: Ending | None, *, running: bool) -> str:
+def leaderboard(state: State, ending: Ending | None, *, running: bool, report: str | None = None) -> str:
     summary = summarize(state, held=True)
     standing = f"**{ending.end}**: {inline(ending.reason)}" if ending else "**running**" * running
     better = "higher" if summary.direction == "maximize" else "lower"
@@ -34,6 +35,7 @@ def leaderboard(state: State, ending: Ending | None, *, running: bool) -> str:
     lines = [
         f"### Leaderboard of {inline(state.name)}",
         standing,
+        *_report_link(report),
         f"{summary.proposals} proposed, {summary.keeps} kept" + (f"; failed: {failures}" if failures else ""),
     ]
     if not state.chain:
@@ -55,6 +57,24 @@ def leaderboard(state: State, ending: Ending | None, *, running: bool) -> str:
             f"Certified: {inline(certificate_text(proof, _metric(state))) if proof else 'nothing yet'}",
         ]
     )
+
+
+def _report_link(address: str | None) -> list[str]:
+    return [f"[Open the live report]({address})"] if address else []
+
+
+def question(state: State, export: Path | None, patience: str, report: str | None) -> str:
+    """Short, since the switch that answers it comes after it and has to be in sight."""
+    proof = state.certificate
+    found = inline(certificate_text(proof, _metric(state))) if proof else "none, so no gain has been shown"
+    where = f" to {inline(str(export), 120)}" if export else ""
+    lines = [
+        f"**Publish trial {state.head.number} of {inline(state.name)}{where}?**",
+        f"Certificate: {found}",
+        "The whole diff is in this run's artifacts." + "".join(f" {link}." for link in _report_link(report)),
+        f"For a yes, turn the switch on. With it off, or with no answer within {patience}, nothing is published.",
+    ]
+    return "\n\n".join(lines)
 
 
 def _story(state: State) -> list[str]:
@@ -90,6 +110,13 @@ def head_page(state: State, repository: Repository, head: Trial) -> str:
     if len(diff) > LONGEST_DIFF:
         lines.append("The diff is cut short here. `trialforge export` gives all of it.")
     return "\n\n".join(lines)
+
+
+def head_certificate_page(state: State) -> str:
+    """Also where the head has none, or an older head's would stay in its place."""
+    if state.certificate:
+        return certificate_page(state, state.certificate)
+    return f"### Certificate of {inline(state.name)}\n\nThe head, trial {state.head.number}, has none yet."
 
 
 def certificate_page(state: State, certificate: Certificate) -> str:

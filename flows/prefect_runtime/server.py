@@ -96,6 +96,8 @@ def _serve(descriptor: int) -> None:
     from prefect.server.api.server import create_app
     from prefect.settings import get_current_settings
 
+    from trialforge.flows.prefect_runtime.ui_app import create_ui_app
+
     class Server(uvicorn.Server):
         async def startup(self, sockets: list[socket.socket] | None = None) -> None:
             # Two campaigns that start at once share Prefect's database, and must not both migrate it.
@@ -106,7 +108,11 @@ def _serve(descriptor: int) -> None:
                 os.write(announcements, b"ready\n")
 
     # Without a UI nobody can ask for schedules or automations, so their services stay off.
-    app = create_app(ephemeral=not get_current_settings().server.ui.enabled, final=True)
+    app = (
+        create_ui_app()
+        if get_current_settings().server.ui.enabled
+        else create_app(ephemeral=True, final=True)
+    )
     config = uvicorn.Config(app, log_level="error", lifespan="on", timeout_graceful_shutdown=1)
     Server(config).run([socket.socket(fileno=descriptor)])
 

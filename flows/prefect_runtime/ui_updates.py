@@ -8,22 +8,23 @@ import logging
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import httpx
 from prefect.client.orchestration import SyncPrefectClient, get_client
 from prefect.exceptions import PrefectException
-from prefect.runtime import flow_run
+from prefect.runtime import deployment, flow_run
 from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
 
 from trialforge import events
-from trialforge.decide.budget import Ending
+from trialforge.decide.budget import Ending, Stops
 from trialforge.errors import HarnessFault
 from trialforge.flows.engine.context import Campaign
 from trialforge.flows.engine.workers import POLL_SECONDS
 from trialforge.flows.prefect_runtime import markdown
 from trialforge.flows.prefect_runtime.events import Artifacts, announce
 from trialforge.flows.prefect_runtime.logs import keep_secret
+from trialforge.flows.prefect_runtime.report_address import report_address
 
 log = logging.getLogger(__name__)
 TICK_SECONDS = 2
@@ -31,6 +32,24 @@ TICKS_PER_REDRAW = 3
 MISSES_WORTH_A_WORD = 3
 LAST_DRAW_SECONDS = 30
 LAST_DRAW_SECONDS_ON_A_STOP = 1.5
+CANCELLED = Ending("stopped", "It was cancelled in Prefect.", Stops.RUN)
+
+
+def _is_cancelled(client: SyncPrefectClient) -> bool:
+    state = client.read_flow_run(flow_run.id).state
+    return state is not None and (state.is_cancelling() or state.is_cancelled())
+
+
+def _name_a_cancel(campaign: Campaign) -> None:
+    """A worker passes Cancel on as SIGTERM, which may come before the next tick."""
+    if campaign.halted and "SIGTERM" in campaign.halted.reason and deployment.id:
+        with (
+            suppress(httpx.HTTPError, PrefectException),
+            temporary_settings({PREFECT_CLIENT_MAX_RETRIES: 0}),
+            get_client(httpx_settings={"timeout": 5}, sync_client=True) as client,
+        ):
+            if _is_cancelled(client):
+                campaign.ending = CANCELLED
 
 
 class _Board:
@@ -80,22 +99,29 @@ class _Board:
 
     def _heed_cancel(self, client: SyncPrefectClient) -> None:
         """A worker would send a signal too, but may take its time, and a run from a shell has no worker."""
-        state = client.read_flow_run(flow_run.id).state
-        if state and (state.is_cancelling() or state.is_cancelled()):
-            self._campaign.halt(Ending("stopped", "It was cancelled in Prefect."))
+        if _is_cancelled(client):
+            self._campaign.halt(CANCELLED)
 
     def _draw(self, artifacts: Artifacts) -> None:
         campaign, state = self._campaign, self._campaign.state
+        report = report_address(campaign.ledger.folder)
         with campaign.ledger.lock:
             ending, running = campaign.search_ended, not self._closing.is_set()
-            leaderboard = markdown.leaderboard(state, ending, running=running)
-            head, certificate = state.head if len(state.chain) > 1 else None, state.certificate
+            if campaign.leaves_end:
+                ending = (
+                    Ending(state.ended.end, state.ended.reason) if state.ended and state.ended.end else None
+                )
+            leaderboard = markdown.leaderboard(state, ending, running=running, report=report)
+            head = state.head if len(state.chain) > 1 else None
+            certificate = markdown.head_certificate_page(state) if head or state.certificate else None
         artifacts.show("leaderboard", leaderboard)
+        if report:
+            artifacts.show("report", f"[Open the live report]({report})")
+        if self._shows_head and certificate:
+            artifacts.show("certificate", certificate)
         if self._shows_head and head and head.number != self._drawn_head:
             artifacts.show("head", markdown.head_page(state, campaign.repository, head))
             self._drawn_head = head.number
-        if self._shows_head and certificate:
-            artifacts.show("certificate", markdown.certificate_page(state, certificate))
 
 
 @contextmanager
@@ -107,4 +133,5 @@ def updating_ui(campaign: Campaign, *, shows_head: bool = True) -> Iterator[None
         yield
     finally:
         campaign.ledger.listeners.remove(board.hear)
+        _name_a_cancel(campaign)
         board.close()

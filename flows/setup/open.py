@@ -85,6 +85,7 @@ def open_campaign(taskfile: TaskFile, options: RunOptions, *, searching: bool = 
             options.certify,
             started,
             policy,
+            for_an_edit=options.for_an_edit,
         )
         hidden = hidden_paths(taskfile, options.home)
         packages = (

@@ -37,10 +37,10 @@ def recording_the_run(
         raise
     finally:
         ending = campaign.search_ended or fault
-        ended = (
-            events.RunEnded(end=ending.end, reason=ending.reason) if searching else events.RunEnded(end=None)
-        )
-        campaign.ledger.record(ended)
+        if searching and not campaign.leaves_end:
+            campaign.ledger.record(events.RunEnded(end=ending.end, reason=ending.reason))
+        else:
+            campaign.ledger.record(events.RunEnded(end=None))
 
 
 def _start(campaign: Campaign, seed: int | None, executor: OpenExecutor) -> None:

@@ -78,6 +78,7 @@ def _build(target: Path, stamps: dict[CampaignFolder, str]) -> None:
         leftover.unlink(missing_ok=True)
     readable = [folder for folder, stamp in stamps.items() if stamp]
     with duckdb.connect(config={"threads": 1, "temp_directory": f"{draft}.tmp"}) as connection:
+        connection.execute("SET enable_progress_bar = false")
         # DuckDB 1.x clients need the older format. Small groups, written as they fill, keep prompts out of memory.
         connection.execute(
             f"ATTACH {quoted(draft)} AS lineage (STORAGE_VERSION 'v1.0.0', ROW_GROUP_SIZE 2048)"

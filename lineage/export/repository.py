@@ -3,6 +3,7 @@
 import glob
 import os
 import shutil
+import tempfile
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -72,6 +73,26 @@ def _write_repository(repository: Repository, steps: Sequence[ExportCommit], out
     run_git(output, "fast-import", "--quiet", stdin=b"".join(_stream("main", commits)), variables=own)
     run_git(output, "symbolic-ref", "HEAD", "refs/heads/main", variables=own)
     run_git(output, "reset", "--quiet", variables=own)  # fills the index
+
+
+def exported_tree(output: Path) -> str | None:
+    """The tree of an export's last commit. None where there is no whole export."""
+    if not (output / ".git").is_dir():
+        return None
+    try:
+        return run_git(output, "rev-parse", "HEAD^{tree}", variables={"GIT_DIR": ".git"}).decode().strip()
+    except GitFailed:
+        return None
+
+
+def check_export_folder(folder: Path) -> None:
+    """Refuses one in which no export could be written, and creates nothing."""
+    try:
+        nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
+        tempfile.TemporaryFile(dir=nearest).close()
+    except (OSError, ValueError) as error:
+        cause = error.strerror if isinstance(error, OSError) else error
+        raise BadInput(f"Cannot write to the export folder {folder}: {cause}. Choose another") from error
 
 
 def export_patch(repository: Repository, baseline: str, head: str, prefix: str = "") -> bytes:

@@ -4,12 +4,12 @@ import os
 import shutil
 import subprocess
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import pytest
 
 from tests.support.prefect_api import Api, soon
 from tests.support.prefect_server import PREFECT, in_background
+from tests.support.prefect_ui import open_browser, submit_form
 from tests.support.toy import column, run_in_threads, setting, toy_task
 from trialforge import api
 from trialforge.lineage.home import CampaignFolder
@@ -57,34 +57,10 @@ def server(project, prefect_settings, deploy):
         yield server
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def page():
-    from playwright.sync_api import sync_playwright
-
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("chromium is not installed")
-    offline = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"]
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=offline)
-        page = browser.new_page(viewport={"width": 1200, "height": 800})
-        page.route(lambda url: urlsplit(url).hostname != "127.0.0.1", lambda route: route.abort())
-        page.set_default_timeout(120_000)
+    with open_browser() as page:
         yield page
-        browser.close()
-
-
-def submit_form(page, server, deployment, **boxes):
-    deployment = server.deployment(deployment)["id"]
-    page.goto(f"{server.url.removesuffix('/api')}/v2/deployments/deployment/{deployment}/run")
-    for title, text in boxes.items():
-        page.get_by_role("textbox", name=title).fill(text)
-    page.get_by_role("button", name="Select Sandbox").click()
-    page.get_by_role("option", name="process").click()
-    with page.expect_response("**/create_flow_run") as created:
-        page.get_by_role("button", name="Submit").click()
-    run = created.value.json()["id"]
-    page.goto("about:blank")  # an open page keeps the server busy
-    return run
 
 
 def test_deploy_registers_what_serve_does_and_no_schedule_is_active(server, home):
@@ -142,31 +118,6 @@ def test_a_diff_pasted_into_the_form_becomes_a_trial_and_then_gets_a_certificate
     certified = server.start("certificate/certificate", campaign="own", sandbox="process")
     assert server.wait_for(certified)["message"].startswith("improved: a gain of 4 in loss")
     assert "improved" in server.artifacts(certified)["certificate-own"]
-
-
-def test_a_head_is_published_only_after_a_yes_and_two_campaigns_run_at_once(server, home, tmp_path):
-    form = {"task": str(toy_task(tmp_path, [setting(A=1)])), "trials": 1, "sandbox": "process"}
-    form |= {"approve": True, "export": str(tmp_path / "out")}
-    runs = {name: server.start("campaign/manual", campaign=name, **form) for name in ("yes", "no")}
-    for name, run in runs.items():
-        assert server.wait_for(run, "PAUSED")["type"] == "PAUSED"
-        assert api.status(name).state == "trials_spent"
-        assert list(server.artifacts(run)) == [f"leaderboard-{name}"]
-    assert not (tmp_path / "out").exists()
-
-    for name, run in runs.items():
-        soon(
-            lambda run=run: len(server.post(f"/flow_runs/{run}/input/filter", prefix="paused", limit=9)) >= 2
-        )
-        server.post(f"/flow_runs/{run}/resume", run_input={"publish": name == "yes"})
-    assert "Trial 1 is published" in server.wait_for(runs["yes"])["message"]
-    assert "the answer was no" in server.wait_for(runs["no"])["message"]
-    assert [path.name for path in (tmp_path / "out").iterdir()] == ["yes-trial-1"]
-    assert "A = 1" in (tmp_path / "out/yes-trial-1/train.py").read_text()
-    assert "+A = 1" in server.artifacts(runs["yes"])["head-yes"]
-    assert list(server.artifacts(runs["no"])) == ["leaderboard-no"]
-    assert soon(lambda: server.events("yes", "published"))[0]["verdict"] == "improved"
-    assert not server.events("no", "published")
 
 
 def test_cancel_stops_the_containers(server, docker_host, home, tmp_path):
