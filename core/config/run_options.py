@@ -44,6 +44,7 @@ class RunOptions(Section):
         if name and not re.fullmatch(r"[\w.,@+-]+", name):
             raise ValueError(f"{name!r} is no partition's name; give one that `sinfo` lists")
         return name
+
     for_an_edit: bool = False
     """The run only tries a person's edit."""
 

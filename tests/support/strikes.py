@@ -4,6 +4,7 @@ A run is a process forked from one that has trialforge imported, without Prefect
 Most strikes are aimed from inside: an audit hook sends the signal at the n-th file operation of the phase.
 """
 
+import glob
 import multiprocessing
 import os
 import random
@@ -73,16 +74,21 @@ def _run(folder, sandbox, phase=None, moment=0, **options):
         run_campaign(campaign, in_thread)
 
 
+def _rows_written(folder):
+    """Unlike `Path.glob`, this one lets folders vanish under it."""
+    return set(glob.glob("home/prepared/**/rows", root_dir=folder, recursive=True))  # noqa: PTH207
+
+
 def _strike(folder, sandbox, dice, phase=None, **options):
     """Whether the signal hit a live run."""
     journal = CampaignFolder(folder / "home", "toy").journal
-    before, earlier = whole_lines(journal), {*folder.glob("home/prepared/*/**/rows")}
+    before, earlier = whole_lines(journal), _rows_written(folder)
     moment = dice.randint(1, LATEST_OPERATION[phase]) if phase in LATEST_OPERATION else dice.uniform(0, 0.2)
     run = FORKS.Process(target=_run, args=(folder, sandbox, phase, moment), kwargs=options)
     run.start()
     paused = False
     if phase == "prepare":
-        wait_until(lambda: not run.is_alive() or {*folder.glob("home/prepared/*/**/rows")} - earlier)
+        wait_until(lambda: not run.is_alive() or _rows_written(folder) - earlier)
         time.sleep(moment)
         run.kill()
     elif phase == "pause":
