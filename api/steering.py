@@ -1,6 +1,5 @@
 """Steers a campaign from outside, whether it runs or not."""
 
-import shutil
 import time
 from pathlib import Path
 
@@ -8,6 +7,7 @@ from trialforge import events
 from trialforge.api.reading import find_trial
 from trialforge.errors import BadInput, TrialforgeError
 from trialforge.events import RECIPE
+from trialforge.files import remove_tree
 from trialforge.lineage.artifacts.retention import PrunedStore
 from trialforge.lineage.database.build import publishing
 from trialforge.lineage.git.repository import Repository
@@ -79,14 +79,14 @@ def fork(campaign: str, trial: int | str, name: str, *, home: str | Path | None 
     with publishing(CampaignFolder(source.home, name)) as ledger:
         if ledger.tip.line:
             raise BadInput(f"The campaign {name} already exists; choose another name")
-        shutil.rmtree(ledger.folder.repository, ignore_errors=True)
+        remove_tree(ledger.folder.repository)
         code = ledger.folder.scratch / "fork"
-        shutil.rmtree(code, ignore_errors=True)
+        remove_tree(code)
         Repository(source.repository).checkout(found.tree, code)
         tree = Repository(ledger.folder.repository).snapshot_recipe(
             code, ignore=(), exclude=(), max_bytes=2**62
         )
-        shutil.rmtree(code)
+        remove_tree(code)
         forked_from = f"trial {found.number} of {campaign}"
         ledger.record(
             state.task.model_copy(

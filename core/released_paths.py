@@ -77,7 +77,7 @@ MOVED = {
     "evaluators.digests": "evaluators.data.digests",
     "evaluators.downloads": "evaluators.data.downloads",
     "evaluators.fingerprint": "evaluators.legality.fingerprint",
-    "evaluators.handover": "evaluators.data.stage_output survey=evaluators.data.stage_output:list_output",
+    "evaluators.handover": "evaluators.data.stage_output files survey=evaluators.data.stage_output:list_output",
     "evaluators.held_out": "evaluators.data.held_out",
     "evaluators.legality": "evaluators.legality.check",
     "evaluators.outpost": "evaluators.ray.worker Outpost=evaluators.ray.worker:RemoteWorker "

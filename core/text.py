@@ -1,5 +1,6 @@
 """Text from users, models and candidates, made safe to store and to show."""
 
+import json
 import os
 import re
 from collections.abc import Iterable
@@ -11,6 +12,16 @@ _SECRET_NAME = re.compile(
 )
 # Local servers take keys such as "not-needed", and some such variables hold a path. Neither is a secret.
 _SECRET_VALUE = re.compile(r"(?!/)((?=.*\d).{8,}|.{12,})", re.DOTALL)
+
+
+def decode(data: bytes, errors: str = "replace") -> str:
+    """A file as an editor saved it: UTF-8 with or without a mark, or UTF-16, which Windows calls Unicode."""
+    return data.decode(json.detect_encoding(data), errors)
+
+
+def well_formed(text: str) -> str:
+    """With a `?` for each lone surrogate, which stands for a byte that was no text and which JSON cannot hold."""
+    return text.encode(errors="replace").decode()
 
 
 def printable(text: str) -> str:

@@ -1,13 +1,13 @@
 """What the baseline's compilers cached. Each stage gets a copy, and only the baseline's own warm-up writes."""
 
-import shutil
 import tempfile
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from trialforge.evaluators.data.stage_output import Refused, freeze, list_output, remove_tree
+from trialforge.evaluators.data.stage_output import Refused, freeze, list_output
 from trialforge.evaluators.stages import copy_code
+from trialforge.files import remove_tree
 from trialforge.sandbox.protocol import Job
 
 _FOLDER = ".trial-cache"
@@ -50,6 +50,6 @@ class CompileCache:
 
 def empty_cache(root: Path) -> CompileCache:
     """A place to warm one. Those of earlier baselines, and any that a crash left half warm, are removed."""
-    shutil.rmtree(root, ignore_errors=True)
+    remove_tree(root)
     root.mkdir(parents=True, exist_ok=True)
     return CompileCache(Path(tempfile.mkdtemp(prefix="warming-", dir=root)))

@@ -17,11 +17,12 @@ from trialforge.evaluators import failures, scores
 from trialforge.evaluators.compile_cache import CompileCache, empty_cache
 from trialforge.evaluators.data.digests import Digests, evaluator_digest, value_digest
 from trialforge.evaluators.data.held_out import declared_paths
-from trialforge.evaluators.data.stage_output import Refused, freeze, list_output, remove_tree
+from trialforge.evaluators.data.stage_output import Refused, freeze, list_output
 from trialforge.evaluators.probes import Probes
 from trialforge.evaluators.progress.monitor import RunMonitor
 from trialforge.evaluators.stages import Jobs, StageRequest, code_size, copy_code
 from trialforge.evaluators.watching.stage import StageWatch
+from trialforge.files import remove_tree
 from trialforge.lineage.artifacts.store import ArtifactStore, folder_digest
 from trialforge.lineage.locks import alone
 from trialforge.records import Evidence, Failure, FileUse, Measurement, Probe, Split

@@ -10,7 +10,7 @@ from trialforge.errors import BadInput
 from trialforge.files import write_whole
 from trialforge.lineage.home import CampaignFolder
 from trialforge.records import Record
-from trialforge.text import redact, secrets_in_environment
+from trialforge.text import redact, secrets_in_environment, well_formed
 
 log = logging.getLogger(__name__)
 LONGEST_TEXT = 4000
@@ -26,7 +26,7 @@ class Request(Record):
 def checked_text(text: str, what: str) -> str:
     if not 0 < len(text.strip()) <= LONGEST_TEXT:
         raise BadInput(f"A {what} has 1 to {LONGEST_TEXT} characters, and this one has {len(text.strip())}")
-    return redact(text.strip().encode(errors="replace").decode(), secrets_in_environment())
+    return redact(well_formed(text.strip()), secrets_in_environment())
 
 
 def leave_request(folder: CampaignFolder, request: Request) -> str:

@@ -2,12 +2,14 @@
 
 import logging
 import threading
-import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, wait
 from typing import TypeVar
 
+from tenacity import wait_exponential
+
 from trialforge.errors import Cancelled, HarnessFault
+from trialforge.retry import retry
 
 log = logging.getLogger(__name__)
 PATIENCE = 120.0
@@ -49,22 +51,22 @@ def awaited(future: Future[_Result], stopped: Stopped) -> _Result:
 
 def retry_outages(work: Callable[[], _Result], stopped: Stopped = never) -> _Result:
     """Try again for as long as an outage may last. Raises `Cancelled` as soon as it is `stopped`."""
-    since, pause = None, 0.25
-    while True:
-        try:
-            return awaited(in_background(work), stopped)
-        except StoreUnavailable as away:
-            if since is None:
-                since = time.monotonic()
-            elif pause == 0.5:  # one dropped connection is no news
-                log.warning("%s. Trying again for %g s.", away, PATIENCE)
-            if time.monotonic() - since >= PATIENCE:
-                raise HarnessFault(f"{away}. Check the server and AWS_ENDPOINT_URL") from None
-        until, pause = time.monotonic() + pause, min(2 * pause, 5)
-        while time.monotonic() < until:
-            if stopped():
-                raise Cancelled
-            time.sleep(POLL_SECONDS)
+
+    def announce(away: StoreUnavailable, tries: int, _wait: float) -> None:
+        if tries == 2:  # one dropped connection is no news
+            log.warning("%s. Trying again for %g s.", away, PATIENCE)
+
+    try:
+        return retry(
+            lambda: awaited(in_background(work), stopped),
+            StoreUnavailable,
+            wait=wait_exponential(0.25, max=5),
+            patience=PATIENCE,
+            stopped=stopped,
+            announce=announce,
+        )
+    except StoreUnavailable as away:
+        raise HarnessFault(f"{away}. Check the server and AWS_ENDPOINT_URL") from None
 
 
 def retry_each(

@@ -12,6 +12,7 @@ from trialforge.config.task import Task
 from trialforge.errors import BadInput
 from trialforge.files import read_text
 from trialforge.records import FileUse
+from trialforge.text import decode
 
 _LARGEST_KNOWLEDGE = 10**7
 _CODE = (".py", ".yaml", ".yml", ".toml", ".sh", ".cu", ".c", ".cpp")
@@ -58,7 +59,7 @@ def read_source(
             data = file.read(max(characters, 512))
             cut = bool(file.read(1))
         if b"\0" not in data:
-            documents.append(Document(name, data.decode("utf-8-sig", errors="replace"), cut))
+            documents.append(Document(name, decode(data), cut))
             characters -= len(data)
     return documents
 

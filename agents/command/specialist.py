@@ -3,8 +3,9 @@
 import logging
 import os
 import subprocess
-import time
 from pathlib import Path
+
+from tenacity import wait_exponential
 
 from trialforge.agents.brief.build import Brief
 from trialforge.agents.brief.templates import render
@@ -13,10 +14,11 @@ from trialforge.agents.command.program import AgentProgram, PlainProgram
 from trialforge.agents.protocol import Setup, Workbench
 from trialforge.config.specialists import CommandSpec
 from trialforge.config.task import Task
-from trialforge.errors import Cancelled, HarnessFault, ModelUnavailable
+from trialforge.errors import HarnessFault, ModelUnavailable
+from trialforge.files import remove_tree
 from trialforge.records import Proposal
+from trialforge.retry import Outage, retry
 from trialforge.sandbox.bubblewrap import bubblewrap_problem
-from trialforge.sandbox.host.folders import remove
 from trialforge.sandbox.host.interpreter import find_interpreter
 from trialforge.sandbox.host_shell import Shell, Walls
 from trialforge.sandbox.protocol import Outcome
@@ -63,7 +65,7 @@ class CommandSpecialist:
         try:
             return self._edit_and_repair(brief, bench)
         finally:
-            remove(bench.checkout / ".git")
+            remove_tree(bench.checkout / ".git")
 
     def _edit_and_repair(self, brief: Brief, bench: Workbench) -> Proposal:
         briefing = brief.render(self._spec.brief_tokens)
@@ -94,26 +96,34 @@ class CommandSpecialist:
     def _run_through_outages(
         self, stdin: str, seconds: float, brief: Brief, bench: Workbench
     ) -> tuple[Outcome, AgentOutput]:
-        prompt, pause, down_since = stdin, FIRST_WAIT, None
-        while True:
+        who, prompt = f"Specialist {self._spec.name}", stdin
+
+        def attempt() -> tuple[Outcome, AgentOutput]:
+            nonlocal prompt
             outcome = self._run(prompt, seconds, brief, bench)
             output = self._program.read(outcome, prompt, bench)
             if not output.fault or output.fault.cause != "outage" or not self._may_run(bench):
                 return outcome, output
-            who, said = f"Specialist {self._spec.name}", one_line(output.fault.said, 300)
-            if down_since is None:
-                # One that ran into its timeout has spent that time on retries of its own.
-                down_since = time.monotonic() - (outcome.seconds if outcome.ending == "timeout" else 0)
-                log.warning("%s is out of quota or cannot reach its model (%s); waiting for it", who, said)
-            if (left := down_since + self._spec.patience - time.monotonic()) <= 0:
-                raise ModelUnavailable(
-                    f"{who} is away for longer than `patience` ({format_duration(self._spec.patience)}): "
-                    f"{said}\nRun again to continue, or raise `patience` to outlast its quota's window."
-                )
-            if bench.cancel.wait(min(left, pause)):
-                raise Cancelled
-            pause = min(2 * pause, _LONGEST_WAIT)
             prompt = f"{stdin}\n\n{render('command_resume.md.jinja', brief.task.prompts)}\n"
+            # One that ran into its timeout has spent that time on retries of its own.
+            raise Outage(
+                one_line(output.fault.said, 300), lasted=outcome.seconds * (outcome.ending == "timeout")
+            )
+
+        def announce(outage: Outage, tries: int, _wait: float) -> None:
+            if tries == 1:
+                log.warning("%s is out of quota or cannot reach its model (%s); waiting for it", who, outage)
+
+        wait, patience = wait_exponential(FIRST_WAIT, max=_LONGEST_WAIT), self._spec.patience
+        try:
+            return retry(
+                attempt, Outage, wait=wait, patience=patience, stopped=bench.cancel.is_set, announce=announce
+            )
+        except Outage as outage:
+            raise ModelUnavailable(
+                f"{who} is away for longer than `patience` ({format_duration(patience)}): "
+                f"{outage}\nRun again to continue, or raise `patience` to outlast its quota's window."
+            ) from None
 
     def _run(self, stdin: str, seconds: float, brief: Brief, bench: Workbench) -> Outcome:
         program = self._program

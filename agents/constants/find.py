@@ -1,11 +1,8 @@
 """Find a recipe's constants, and change one without touching anything around it."""
 
-import codecs
-import io
 import json
 import os
 import re
-import tokenize
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -19,6 +16,7 @@ from trialforge.agents.constants.python import python_literals
 from trialforge.config.parameters import NULL, PARAMETERS_FILE, Parameter
 from trialforge.config.specialists import Range
 from trialforge.evolve_blocks import outside_evolve_blocks
+from trialforge.text import decode, well_formed
 
 _READERS = {
     ".py": python_literals,
@@ -35,7 +33,6 @@ _LARGEST_FILE = 500_000
 _MOST_PER_FILE = 500  # more is a table of data
 _ENOUGH_NAMED = 5
 _MARKER = re.compile(r"trialforge:\s*(un)?freeze")
-_BOMS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 
 
 @dataclass(frozen=True)
@@ -90,12 +87,13 @@ def set_constants(checkout: Path, constants: list[Constant], values: Mapping[str
     by_name = {constant.name: constant for constant in constants}
     changed = [by_name[name] for name in values if values[name] != by_name[name].value]
     for path in {constant.path for constant in changed}:
-        bom, encoding, text = _decode(checkout / path)
+        data = (checkout / path).read_bytes()
+        text = decode(data, "surrogateescape")
         for constant in sorted(changed, key=lambda constant: -constant.start):
             if constant.path == path:
                 new = _spell(values[constant.name], text[constant.start : constant.end], path.endswith(".py"))
                 text = text[: constant.start] + new + text[constant.end :]
-        (checkout / path).write_bytes(bom + text.encode(encoding, "backslashreplace"))
+        (checkout / path).write_bytes(text.encode(json.detect_encoding(data), "surrogateescape"))
 
 
 def _files(checkout: Path) -> Iterator[str]:
@@ -110,24 +108,9 @@ def _files(checkout: Path) -> Iterator[str]:
                 yield path.relative_to(checkout).as_posix()
 
 
-def _decode(path: Path) -> tuple[bytes, str, str]:
-    """The byte order mark, the encoding and the text, from which the same bytes can be made again."""
-    data = path.read_bytes()
-    for bom, encoding in _BOMS.items():
-        if data.startswith(bom):
-            return bom, encoding, data[len(bom) :].decode(encoding)
-    if path.suffix == ".py":
-        encoding = tokenize.detect_encoding(io.BytesIO(data).readline)[0]
-        return b"", encoding, data.decode(encoding)
-    try:
-        return b"", "utf-8", data.decode()
-    except UnicodeDecodeError:
-        return b"", "latin-1", data.decode("latin-1")
-
-
 def _literals(checkout: Path, path: str) -> list[tuple[str, int, Literal]]:
     try:
-        text = _decode(checkout / path)[2]
+        text = well_formed(decode((checkout / path).read_bytes(), "surrogateescape"))
         read = parameter_literals if path == PARAMETERS_FILE else _READERS[Path(path).suffix]
         literals = sorted(read(text), key=lambda literal: literal.start)
     except (SyntaxError, ValueError, RecursionError):

@@ -1,15 +1,15 @@
 """One model on one server, through the openai client: waits out outages and learns what is refused."""
 
 import logging
-import random
 import threading
 import time
-from concurrent.futures import Future, wait
+from concurrent.futures import wait
 from dataclasses import dataclass
 from typing import Any
 
 import httpx2
 import openai
+from tenacity import wait_exponential_jitter
 
 from trialforge.agents.model.cost import Usage, cost_of
 from trialforge.agents.model.dialect import Api, Dialect
@@ -18,6 +18,8 @@ from trialforge.agents.model.response import Answer, read_response
 from trialforge.agents.model.server_fault import Fault
 from trialforge.config.specialists import LlmSpec
 from trialforge.errors import Cancelled, ModelRefused, ModelUnavailable
+from trialforge.lineage.retry import in_background
+from trialforge.retry import Outage, retry
 from trialforge.text import one_line, redact, secrets_in_environment
 from trialforge.units import format_duration
 
@@ -83,35 +85,62 @@ class Model:
     def ask(self, request: dict[str, Any], reply_tokens: int, allowance: Allowance) -> tuple[Answer, float]:
         """The answer, and the seconds that it took."""
         feature = next((name for name in ("tools", "response_format") if name in request), None)
-        down_since, pause = None, FIRST_WAIT
         api, refusal, tries = self._api, None, 0
-        while True:
-            allowance.check()
-            body = self.dialect.body(api, request, reply_tokens)
-            started = time.monotonic()
-            outcome = self._send(api, body, allowance)
-            if isinstance(outcome, Answer):
-                if api != self._api:
-                    log.info("%s is asked through the %s API", self.title, api)
-                self._api = api
-                self._accepted.add(feature)
-                self._rejections, self._went_silent = 0, False
-                return outcome, time.monotonic() - started
-            if self.dialect.adapt(outcome, body):
-                continue
-            if refusal is None and self._suits_the_other_api(outcome, feature):
-                refusal, api = outcome, "chat" if api == "responses" else "responses"
-                continue
-            tries += refusal is not None and outcome.status not in _BUSY
-            if refusal and _is_no_better(outcome, tries):
+        fault, started = Fault(None, ""), 0.0
+
+        def attempt() -> tuple[Answer, float]:
+            nonlocal api, refusal, tries, fault, started
+            if started:  # an outage is not on the proposal's clock
+                allowance.deadline += time.monotonic() - started
+            while True:
+                allowance.check()
+                body = self.dialect.body(api, request, reply_tokens)
+                started = time.monotonic()
+                outcome = self._send(api, body, allowance)
+                if isinstance(outcome, Answer):
+                    return outcome, time.monotonic() - started
+                fault = outcome
+                if self.dialect.adapt(fault, body):
+                    continue
+                if refusal is not None or not self._suits_the_other_api(fault, feature):
+                    break
+                refusal, api = fault, "chat" if api == "responses" else "responses"
+            tries += refusal is not None and fault.status not in _BUSY
+            if refusal and _is_no_better(fault, tries):
                 self._raise_unless_outage(refusal, feature)
-            self._raise_unless_outage(outcome, feature)
-            if down_since is None:
-                down_since = started
-                log.warning("%s is not answering (%s); waiting for it", self.title, self._describe(outcome))
-            self._wait(outcome, down_since, pause, allowance.cancel)
-            pause = min(2 * pause, _LONGEST_WAIT)
-            allowance.deadline += time.monotonic() - started
+            self._raise_unless_outage(fault, feature)
+            raise Outage(
+                self._describe(fault), lasted=time.monotonic() - started, retry_after=fault.retry_after or 0
+            )
+
+        try:
+            answered = retry(
+                attempt,
+                Outage,
+                wait=wait_exponential_jitter(FIRST_WAIT, _LONGEST_WAIT, jitter=FIRST_WAIT),
+                patience=self._spec.patience,
+                stopped=allowance.cancel.is_set,
+                announce=self._announce,
+            )
+        except Outage as outage:
+            asked = f" It asks for a wait of {format_duration(outage.retry_after)}." * bool(
+                outage.retry_after
+            )
+            suspect = "the account's limits" if fault.status in (402, 429) else "the server and its URL"
+            raise ModelUnavailable(
+                f"{self.title} is away for longer than `patience` ({format_duration(self._spec.patience)}): "
+                f"{outage}\nCheck {suspect}, then run again to continue.{asked}"
+            ) from None
+        if api != self._api:
+            log.info("%s is asked through the %s API", self.title, api)
+        self._api = api
+        self._accepted.add(feature)
+        self._rejections, self._went_silent = 0, False
+        return answered
+
+    def _announce(self, outage: Outage, tries: int, _wait: float) -> None:
+        if tries == 1:
+            log.warning("%s is not answering (%s); waiting for it", self.title, outage)
 
     def cost(self, usage: Usage, read: int, written: int) -> float | None:
         return cost_of(usage, read, written, self._spec.price, self._spec.model or "", self._endpoint.shown)
@@ -129,15 +158,7 @@ class Model:
     def _send(self, api: Api, body: dict[str, Any], allowance: Allowance) -> Answer | Fault:
         """The request runs in a daemon thread, which neither a cancel nor the process's end waits for."""
         seconds = max(0, allowance.deadline - time.monotonic())
-        future: Future[Answer | Fault] = Future()
-
-        def post() -> None:
-            try:
-                future.set_result(self._post(api, body, seconds + 5, allowance.cancel))
-            except Exception as error:  # noqa: BLE001 - raised again in the caller's thread
-                future.set_exception(error)
-
-        threading.Thread(target=post, name="model-request", daemon=True).start()
+        future = in_background(lambda: self._post(api, body, seconds + 5, allowance.cancel))
         while not wait([future], timeout=0.1).done:
             try:
                 allowance.check()
@@ -208,19 +229,6 @@ class Model:
                 "Check that it is a chat model on an OpenAI-compatible server, "
                 "and any `api`, `reasoning_effort` or `extra_body`."
             )
-
-    def _wait(self, fault: Fault, down_since: float, pause: float, cancel: threading.Event) -> None:
-        left = down_since + self._spec.patience - time.monotonic()
-        wanted = fault.retry_after or 0
-        if left <= wanted:
-            asked = f" It asks for a wait of {format_duration(wanted)}." if left > 0 else ""
-            suspect = "the account's limits" if fault.status in (402, 429) else "the server and its URL"
-            raise ModelUnavailable(
-                f"{self.title} is away for longer than `patience` ({format_duration(self._spec.patience)}): "
-                f"{self._describe(fault)}\nCheck {suspect}, then run again to continue.{asked}"
-            )
-        if cancel.wait(min(left, max(wanted, pause * random.uniform(0.75, 1)))):
-            raise Cancelled
 
     def _describe(self, fault: Fault) -> str:
         said = one_line(redact(fault.said, self.secrets), 300)

@@ -11,6 +11,7 @@ from pathlib import Path
 from trialforge.api.init.scan_script import imports, printed_metric
 from trialforge.files import expand_home
 from trialforge.lineage.git.ignores import Ignores, is_clutter
+from trialforge.text import decode
 
 LARGE = 5 * 10**6
 _MOST_FILES = 5000
@@ -82,7 +83,7 @@ def _look(root: Path, folder: str, ignores: Ignores, found: Survey) -> None:
                 found.ignored.append(path)
         elif entry.suffix == ".py" and entry.is_file():
             if entry.stat().st_size <= _LARGEST_SCRIPT and len(found.sources) < _MOST_FILES:
-                found.sources[path] = entry.read_bytes().decode("utf-8-sig", "replace")
+                found.sources[path] = decode(entry.read_bytes())
         elif any(file.suffix == ".py" for file in islice(_files(entry), _MOST_FILES)):
             if path.count("/") < _DEEPEST:
                 _look(root, f"{path}/", ignores, found)

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 import threading
 from collections.abc import Collection, Iterator
 from contextlib import suppress
@@ -11,6 +10,7 @@ from typing import Any
 
 from trialforge.config.task import SplitData, Task
 from trialforge.errors import BadInput
+from trialforge.files import write_whole
 from trialforge.lineage.artifacts.store import file_digest, listing_digest
 
 NOT_CONTENT = ("__pycache__", ".git")
@@ -55,11 +55,8 @@ class Digests:
         return digest
 
     def _save(self) -> None:
-        partial = self._cache_file.with_name(f".{self._cache_file.name}.{os.getpid()}.{id(self)}")
         with suppress(OSError):  # a cache that cannot be saved only costs time
-            self._cache_file.parent.mkdir(parents=True, exist_ok=True)
-            partial.write_text(json.dumps(_load(self._cache_file) | self._known))
-            partial.replace(self._cache_file)
+            write_whole(self._cache_file, json.dumps(_load(self._cache_file) | self._known))
         self._unsaved = False
 
 

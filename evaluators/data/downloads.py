@@ -11,8 +11,7 @@ from pathlib import Path
 from tempfile import mkdtemp
 
 from trialforge.errors import BadInput
-from trialforge.evaluators.data.stage_output import remove_tree
-from trialforge.files import write_whole
+from trialforge.files import remove_tree, write_whole
 from trialforge.lineage.locks import alone
 from trialforge.lineage.retry import Stopped, retry_each, retry_outages
 from trialforge.lineage.s3.bucket import Bucket, Stored

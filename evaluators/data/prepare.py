@@ -15,7 +15,7 @@ from trialforge.config.load import TaskFile
 from trialforge.config.task import Prepare
 from trialforge.errors import BadInput, HarnessFault, TrialforgeError
 from trialforge.evaluators.data.digests import Digests, value_digest
-from trialforge.evaluators.data.stage_output import remove_tree
+from trialforge.files import remove_tree
 from trialforge.lineage.locks import alone
 from trialforge.sandbox.host.orphans import MARK_VARIABLE, Owner
 from trialforge.text import printable, redact, secrets_in_environment, tail

@@ -1,9 +1,7 @@
 """What a stage leaves behind, made safe for the next one: counted first, then copied as plain bytes."""
 
 import os
-import shutil
 import stat
-import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -91,17 +89,3 @@ def _copy(source: Path, dest: Path, size: int) -> None:
             else:
                 writer.write(chunk)
         writer.truncate()
-
-
-def remove_tree(folder: Path) -> None:
-    """Remove a folder, however deep it is and whatever a stage did to its permissions."""
-    try:
-        shutil.rmtree(folder)
-    except (OSError, RecursionError):
-        if not os.path.lexists(folder):
-            return
-        if not folder.is_symlink():
-            subprocess.run(["chmod", "-R", "u+rwX", folder.absolute()], capture_output=True, check=False)
-        removal = subprocess.run(["rm", "-rf", folder.absolute()], capture_output=True, check=False)
-        if removal.returncode:
-            raise OSError(f"cannot remove {folder}") from None

@@ -20,10 +20,10 @@ from trialforge.config.run_options import SandboxChoice
 from trialforge.errors import BadInput, HarnessFault
 from trialforge.evaluators.data.digests import Digests
 from trialforge.evaluators.data.held_out import key_files, with_copies
-from trialforge.evaluators.data.stage_output import remove_tree
 from trialforge.evaluators.evaluator import Evaluator
 from trialforge.evaluators.forwarding import Call
 from trialforge.evaluators.ray.task_bundle import TaskBundle, bundle_store, unpack
+from trialforge.files import remove_tree
 from trialforge.lineage.artifacts.store import file_digest
 from trialforge.lineage.home import find_home
 from trialforge.lineage.retry import retry_outages

@@ -5,7 +5,10 @@ import threading
 from collections.abc import Callable
 from typing import TypeVar
 
-from trialforge.errors import Cancelled, HarnessFault
+from tenacity import stop_after_attempt, wait_chain, wait_fixed
+
+from trialforge.errors import HarnessFault
+from trialforge.retry import retry
 
 log = logging.getLogger(__name__)
 RETRY_WAITS: tuple[float, ...] = (1, 2, 4, 8, 15, 30, 30, 30)
@@ -14,13 +17,16 @@ _Result = TypeVar("_Result")
 
 
 def with_retries(work: Callable[[], _Result], cancel: threading.Event) -> _Result:
-    waits = iter(RETRY_WAITS)
-    while True:
-        try:
-            return work()
-        except (HarnessFault, OSError) as fault:
-            if (wait := next(waits, None)) is None:
-                raise HarnessFault(str(fault)) from fault
-            log.warning("%s Trying again in %g s.", str(fault).rstrip(".") + ".", wait)
-        if cancel.wait(wait):
-            raise Cancelled
+    try:
+        return retry(
+            work,
+            (HarnessFault, OSError),
+            wait=wait_chain(*map(wait_fixed, RETRY_WAITS)),
+            stop=stop_after_attempt(len(RETRY_WAITS) + 1),
+            stopped=cancel.is_set,
+            announce=lambda fault, _, wait: log.warning(
+                "%s. Trying again in %g s.", str(fault).rstrip("."), wait
+            ),
+        )
+    except (HarnessFault, OSError) as fault:
+        raise HarnessFault(str(fault)) from fault

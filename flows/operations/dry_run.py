@@ -10,7 +10,7 @@ from trialforge.config.run_options import RunOptions
 from trialforge.errors import TrialforgeError
 from trialforge.evaluators.data.digests import Digests, measurement_digests
 from trialforge.evaluators.data.prepare import prepare
-from trialforge.evaluators.data.stage_output import remove_tree
+from trialforge.files import remove_tree
 from trialforge.flows.engine.context import Campaign
 from trialforge.flows.setup.open import open_campaign
 from trialforge.lineage.locks import Held, holding

@@ -21,9 +21,9 @@ from trialforge.evaluators.data.digests import Digests, copied_digest, measureme
 from trialforge.evaluators.data.held_out import hidden_paths, key_files
 from trialforge.evaluators.data.packages import changed_packages, installed_packages
 from trialforge.evaluators.data.prepare import prepare
-from trialforge.evaluators.data.stage_output import remove_tree
 from trialforge.evaluators.stages import check_secrets
 from trialforge.events import RECIPE
+from trialforge.files import remove_tree
 from trialforge.flows.engine.baseline import changed_since, needs_baseline, snapshot_recipe, start_baseline
 from trialforge.flows.engine.context import Campaign, halting_on_signals
 from trialforge.flows.engine.following.changes import time_limits

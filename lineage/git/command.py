@@ -7,8 +7,12 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from trialforge.errors import BadInput, HarnessFault
+
+if TYPE_CHECKING:
+    from git import Git
 
 EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 _SETTINGS = (
@@ -42,14 +46,7 @@ def signature() -> str:
     return f"trialforge <trialforge@localhost> {int(time.time())} +0000"
 
 
-def run_git(
-    folder: Path,
-    *arguments: str,
-    stdin: bytes = b"",
-    variables: Mapping[str, str] | None = None,
-    as_user: bool = False,
-) -> bytes:
-    """What git prints. `as_user` reads the user's own config, which says whose repositories they trust."""
+def isolated_git(folder: Path, variables: Mapping[str, str], *, as_user: bool = False) -> "Git":
     program = shutil.which("git")
     if program is None:
         raise BadInput("git is not on the PATH. Install it: a campaign keeps its code in a git repository.")
@@ -58,7 +55,7 @@ def run_git(
     except ImportError as error:  # importing it runs `git version`, with the caller's settings
         raise BadInput(f"git does not start; mend it until `git version` works. {error}") from error
 
-    environment = {"PATH": os.environ.get("PATH", os.defpath), **_VARIABLES, **(variables or {})}
+    environment = {"PATH": os.environ.get("PATH", os.defpath), **_VARIABLES, **variables}
     if as_user:
         environment |= {name: os.environ[name] for name in ("HOME", "XDG_CONFIG_HOME") if name in os.environ}
     else:
@@ -66,20 +63,41 @@ def run_git(
     # GitPython can add to the environment, but not take from it.
     command = ["env", "-i", *(f"{name}={value}" for name, value in environment.items()), program]
     command += [word for setting in _SETTINGS for word in ("-c", setting)]
+
+    class Isolated(git.Git):
+        def execute(self, words: Any, **options: Any) -> Any:  # type: ignore[override]
+            # In a session of its own: a Ctrl-C is the campaign's to handle.
+            return super().execute(
+                [*command, "-C", str(folder), *words[1:]], start_new_session=True, **options
+            )
+
+    return Isolated()
+
+
+def run_git(
+    folder: Path,
+    *arguments: str,
+    stdin: bytes = b"",
+    variables: Mapping[str, str] | None = None,
+    as_user: bool = False,
+) -> bytes:
+    """What git prints. `as_user` reads the user's own config, which says whose repositories they trust."""
+    git = isolated_git(folder, variables or {}, as_user=as_user)
+    from git import GitError
+
     with as_harness_fault("run git"), tempfile.TemporaryFile() as source:
         source.write(stdin)
         source.seek(0)
         try:
-            status, printed, said = git.Git().execute(
-                [*command, "-C", str(folder), *arguments],
+            status, printed, said = git.execute(
+                ["git", *arguments],
                 istream=source,
                 with_extended_output=True,
                 with_exceptions=False,
                 stdout_as_string=False,
                 strip_newline_in_stdout=False,
-                start_new_session=True,  # a Ctrl-C is the campaign's to handle
             )
-        except git.GitError as error:
+        except GitError as error:
             raise HarnessFault(f"Could not run git: {error}") from error
     if status != 0:
         raise GitFailed(arguments[0], status, f"{said}\n{printed[:100_000].decode(errors='replace')}".strip())

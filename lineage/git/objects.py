@@ -1,4 +1,4 @@
-"""A bare repository's objects and refs, written in git's own format.
+"""A bare repository's objects and refs, read through GitPython and written in git's own format.
 
 Each write is synced and then renamed into place. git's commands would cost a process per write,
 and would leave lock files behind when killed.
@@ -7,18 +7,22 @@ and would leave lock files behind when killed.
 import hashlib
 import os
 import re
-import tempfile
 import threading
 import zlib
 from collections import defaultdict
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from trialforge.errors import HarnessFault
-from trialforge.lineage.git.command import GitFailed, as_harness_fault, run_git
+from trialforge.files import sync, write_whole
+from trialforge.lineage.git.command import as_harness_fault, isolated_git, run_git
+
+if TYPE_CHECKING:
+    from git import Git
 
 _FOLDER = 0o40000
 _TREE_ROW = re.compile(rb"([0-7]+) ([^\0]+)\0(.{20})", re.DOTALL)
@@ -32,7 +36,8 @@ class TreeEntry(NamedTuple):
 class Objects:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._creating = threading.Lock()
+        self._creating, self._reading = threading.Lock(), threading.Lock()
+        self._reader: Git | None = None
         self.entries = lru_cache(maxsize=16)(self._entries)
         self.size = lru_cache(maxsize=65536)(self._size)
 
@@ -41,8 +46,8 @@ class Objects:
         return run_git(self.path, *arguments, stdin=stdin, variables={"GIT_DIR": "."})
 
     def write(self, kind: str, content: bytes) -> str:
-        stored = b"%s %d\0" % (kind.encode(), len(content)) + content
-        name = hashlib.sha1(stored, usedforsecurity=False).hexdigest()
+        stored = _stored(kind, content)
+        name = _name_of(stored)
         if not self._file(name).exists():
             self._place(self._file(name), zlib.compress(stored, 1))
         return name
@@ -71,19 +76,22 @@ class Objects:
 
     def find(self, name: str) -> tuple[str, bytes] | None:
         """An object's kind and content, or None if it is missing or damaged."""
-        if not re.fullmatch("[0-9a-f]{40}", name):
+        if not re.fullmatch("[0-9a-f]{40}", name) or not (self.path / "HEAD").exists():
             return None
-        with as_harness_fault(f"read {self.path}"):
-            try:
-                stored = zlib.decompress(self._file(name).read_bytes())
-            except FileNotFoundError:
-                return self._find_packed(name)
-            except zlib.error:
-                return None
-        if hashlib.sha1(stored, usedforsecurity=False).hexdigest() != name:
+        with self._reading, as_harness_fault(f"read {self.path}"):
+            self._reader = self._reader or isolated_git(self.path, {"GIT_DIR": "."})
+            with suppress(ValueError, BrokenPipeError):
+                _, kind, _, content = self._reader.get_object_data(name)
+                if _name_of(_stored(os.fsdecode(kind), content)) == name:  # git does not check it
+                    return os.fsdecode(kind), content
+            self._reader.clear_cache()  # damage ends git's process
             return None
-        header, _, content = stored.partition(b"\0")
-        return header.split()[0].decode(), content
+
+    def close(self) -> None:
+        self.entries.cache_clear()
+        self.size.cache_clear()
+        with self._reading:
+            self._reader = None  # and with it git's process
 
     def read(self, name: str) -> tuple[str, bytes]:
         if found := self.find(name):
@@ -116,51 +124,33 @@ class Objects:
     def _file(self, name: str) -> Path:
         return self.path / "objects" / name[:2] / name[2:]
 
-    def _find_packed(self, name: str) -> tuple[str, bytes] | None:
-        """We never pack, but the user may have run `git gc`."""
-        if not any(self.path.glob("objects/pack/*.pack")):
-            return None
-        try:
-            header, _, content = self.git("cat-file", "--batch", stdin=f"{name}\n".encode()).partition(b"\n")
-        except GitFailed:
-            return None
-        return None if header.endswith(b"missing") else (header.split()[1].decode(), content[:-1])
-
     def _create(self) -> None:
         with self._creating, as_harness_fault(f"create {self.path}"):
             if (self.path / "HEAD").exists():
                 return
             for folder in (self.path / "objects", self.path / "refs"):
                 folder.mkdir(parents=True, exist_ok=True)
-            self._replace(self.path / "config", b"[core]\nrepositoryformatversion = 0\nbare = true\n")
-            self._replace(self.path / "HEAD", b"ref: refs/heads/main\n")  # last: it marks a whole repository
-            _sync(self.path.parent)
+            write_whole(
+                self.path / "config",
+                "[core]\nrepositoryformatversion = 0\nbare = true\n",
+                durable_via=self.path,
+            )
+            # Last, since it marks a whole repository.
+            write_whole(self.path / "HEAD", "ref: refs/heads/main\n", durable_via=self.path)
+            sync(self.path.parent)
 
     def _place(self, file: Path, content: bytes) -> None:
         self._create()
         with as_harness_fault(f"write to {self.path}"):
             if not file.parent.exists():
                 file.parent.mkdir(parents=True, exist_ok=True)
-                _sync(file.parent.parent)
-            self._replace(file, content)
-
-    def _replace(self, file: Path, content: bytes) -> None:
-        descriptor, name = tempfile.mkstemp(prefix="tmp_", dir=self.path)
-        try:
-            with os.fdopen(descriptor, "wb") as draft:
-                draft.write(content)
-                draft.flush()
-                os.fsync(descriptor)
-            Path(name).replace(file)
-        except OSError:
-            Path(name).unlink(missing_ok=True)
-            raise
-        _sync(file.parent)
+                sync(file.parent.parent)
+            write_whole(file, content, durable_via=self.path)
 
 
-def _sync(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+def _stored(kind: str, content: bytes) -> bytes:
+    return b"%s %d\0" % (kind.encode(), len(content)) + content
+
+
+def _name_of(stored: bytes) -> str:
+    return hashlib.sha1(stored, usedforsecurity=False).hexdigest()

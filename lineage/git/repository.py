@@ -29,8 +29,7 @@ class Repository:
         self.objects = Objects(self.path)
 
     def close(self) -> None:
-        self.objects.entries.cache_clear()
-        self.objects.size.cache_clear()
+        self.objects.close()
 
     def snapshot_recipe(
         self, folder: Path, *, ignore: Sequence[str], exclude: Sequence[Path], max_bytes: int

@@ -6,7 +6,10 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
+
+from tenacity import stop_when_event_set, wait_fixed
 
 from trialforge.errors import HarnessFault, TrialforgeError
 from trialforge.events import ClockJumped, Created, Event
@@ -14,8 +17,9 @@ from trialforge.lineage.home import CampaignFolder
 from trialforge.lineage.journal.file import JournalWriter, Tip, read_journal
 from trialforge.lineage.leftovers import remove_leftovers
 from trialforge.lineage.locks import Held, holding
+from trialforge.retry import retry
 from trialforge.state.fold import State
-from trialforge.text import redact, secrets_in_environment
+from trialforge.text import redact, secrets_in_environment, well_formed
 
 FULL_DISK_PATIENCE = 120
 SMALLEST_JUMP = 5
@@ -78,16 +82,21 @@ class Ledger:
                     listener(event)
 
     def _append(self, event: Event, at: datetime) -> None:
-        deadline = time.monotonic() + FULL_DISK_PATIENCE
-        while True:
-            try:
-                return self._writer.append(event, at)
-            except OSError as error:
-                if time.monotonic() > deadline or self.cancel.wait(0.5):
-                    raise HarnessFault(
-                        f"Cannot write {self.folder.journal}: {error.strerror}. "
-                        "Nothing recorded is lost; free some space and run the same command again"
-                    ) from error
+        try:
+            append = partial(self._writer.append, event, at)
+            retry(
+                append,
+                OSError,
+                wait=wait_fixed(0.5),
+                patience=FULL_DISK_PATIENCE,
+                stop=stop_when_event_set(self.cancel),
+                stopped=lambda: False,
+            )
+        except OSError as error:
+            raise HarnessFault(
+                f"Cannot write {self.folder.journal}: {error.strerror}. "
+                "Nothing recorded is lost; free some space and run the same command again"
+            ) from error
 
     def _scrubbed(self, value: Any, key: str = "") -> Any:
         if isinstance(value, dict):
@@ -100,7 +109,7 @@ class Ledger:
             return [self._scrubbed(item, key) for item in value]
         if not isinstance(value, str):
             return value
-        text = value.encode(errors="replace").decode()
+        text = well_formed(value)
         return redact(text, self.secrets) if _FREE_TEXT.fullmatch(key) else text
 
     def close(self) -> None:

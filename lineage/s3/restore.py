@@ -1,13 +1,12 @@
 """Brings a campaign's folder up to its copy in a store."""
 
 import os
-import shutil
 import tempfile
 from functools import partial
 from pathlib import Path
 
 from trialforge.errors import BadInput
-from trialforge.files import write_whole
+from trialforge.files import remove_tree, write_whole
 from trialforge.lineage.artifacts.retention import worthwhile_artifacts
 from trialforge.lineage.artifacts.store import LocalStore
 from trialforge.lineage.git.repository import Repository
@@ -86,4 +85,4 @@ def _fetch_artifacts(copy: StoredCampaign, state: State, scratch: Path) -> None:
         if not local.intact(digest):
             retry_outages(partial(copy.artifacts.fetch, digest, scratch / digest))
             local.put(scratch / digest)
-            shutil.rmtree(scratch / digest)
+            remove_tree(scratch / digest)

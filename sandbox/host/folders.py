@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from trialforge.errors import HarnessFault
+from trialforge.files import remove_tree
 from trialforge.sandbox.protocol import Job
 
 
@@ -44,9 +45,8 @@ def _must(*words: str | Path) -> None:
 
 
 def remove(folder: Path) -> None:
-    if _tool("rm", "-rf", folder).returncode:
-        _tool("chmod", "-R", "u+rwX", folder)
-        _tool("rm", "-rf", folder)
+    with suppress(OSError):  # the next run sweeps what is left
+        remove_tree(folder)
 
 
 def _unlock(folder: Path) -> None:

@@ -4,7 +4,8 @@ import pytest
 
 from tests.support.toy_task import write_files
 from trialforge.evaluators.data import stage_output as handover
-from trialforge.evaluators.data.stage_output import Refused, freeze, list_output, remove_tree
+from trialforge.evaluators.data.stage_output import Refused, freeze, list_output
+from trialforge.files import remove_tree
 
 
 def test_a_writer_that_outlives_its_stage_cannot_reach_the_frozen_copy(tmp_path):
