@@ -1,7 +1,7 @@
 """What every specialist does: a brief and a checkout in, a proposal out."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
@@ -61,6 +61,8 @@ class Setup:
     """The run has no other specialist."""
     caveats: list[str] = field(default_factory=list)
     """Add what this specialist could reach and should not. The run's record and its report show it."""
+    secrets: list[Callable[[], Iterable[str]]] = field(default_factory=list)
+    """Add a function that gives keys which lie in no variable. An edit that holds one is refused."""
 
 
 class Specialist(Protocol):

@@ -25,8 +25,6 @@ import numpy as np
 import yaml
 from huggingface_hub import snapshot_download
 
-from trialforge.agents.constants.find import find_constants
-
 GOLF = Path(__file__).parents[1] / "tasks" / "golf"
 TRIALFORGE = str(Path(sys.executable).with_name("trialforge"))
 START_SECONDS = 300
@@ -143,18 +141,6 @@ def is_ready(url: str) -> bool:
     return False
 
 
-def chat_schema(recipe: Path) -> dict[str, object]:
-    """llama.cpp ignores the Responses API's `text.format`, but obeys chat's `response_format` there."""
-    constants = find_constants(recipe, lambda path: path.endswith(".py"))
-    properties = {
-        "hypothesis": {"type": "string", "maxLength": 200},
-        "name": {"enum": [item.name for item in constants if type(item.value) in (int, float)]},
-        "value": {"type": "number"},
-    }
-    schema = {"type": "object", "properties": properties, "required": list(properties)}
-    return {"type": "json_schema", "json_schema": {"schema": schema | {"additionalProperties": False}}}
-
-
 def write_task(folder: Path, model: str, url: str, api: str, mode: str, timeout: str | None) -> Path:
     shutil.copytree(GOLF, folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns("__pycache__"))
     task = yaml.safe_load((GOLF / "task.yaml").read_bytes())
@@ -163,8 +149,6 @@ def write_task(folder: Path, model: str, url: str, api: str, mode: str, timeout:
         task["stages"]["run"]["timeout"] = task["stages"]["predict"]["timeout"] = timeout
     specialist = {"name": "small", "kind": "llm", "model": model, "base_url": url, "api": api, "mode": mode}
     specialist |= {"brief_tokens": 1000, "reply_tokens": 200}
-    if (api, mode) == ("responses", "schema"):
-        specialist["extra_body"] = {"response_format": chat_schema(folder / "recipe")}
     task["specialists"] = [specialist]
     (folder / "task.yaml").write_text(yaml.safe_dump(task, sort_keys=False))
     return folder

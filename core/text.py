@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 # Control characters but tab and newline, bidirectional overrides, and lone surrogates.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -43,6 +43,19 @@ def secrets_in_environment(also_named: Iterable[str] = ()) -> tuple[str, ...]:
     named = set(also_named)
     values = {value for name, value in os.environ.items() if name in named or _SECRET_NAME.search(name)}
     return tuple(sorted(filter(_SECRET_VALUE.fullmatch, values), key=len, reverse=True))
+
+
+class Secrets:
+    """Keys, longest first. Its `sources` are asked each time, since a program may renew its own as it runs."""
+
+    def __init__(self, known: Iterable[str] = ()) -> None:
+        self._known = set(known)
+        self.sources: list[Callable[[], Iterable[str]]] = []
+
+    def __iter__(self) -> Iterator[str]:
+        for source in self.sources:
+            self._known.update(source())
+        return iter(sorted(self._known.copy(), key=len, reverse=True))
 
 
 def redact(text: str, secrets: Iterable[str]) -> str:

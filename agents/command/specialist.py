@@ -10,6 +10,7 @@ from tenacity import wait_exponential
 from trialforge.agents.brief.build import Brief
 from trialforge.agents.brief.templates import render
 from trialforge.agents.command.agent_output import AgentOutput
+from trialforge.agents.command.coding_agents import CODING_AGENTS
 from trialforge.agents.command.program import AgentProgram, PlainProgram
 from trialforge.agents.protocol import Setup, Workbench
 from trialforge.config.specialists import CommandSpec
@@ -50,6 +51,8 @@ def confinement_gap() -> str | None:
 def create(spec: CommandSpec, setup: Setup) -> "CommandSpecialist":
     if gap := confinement_gap():
         setup.caveats.append(gap)
+    if spec.agent:
+        setup.secrets.append(CODING_AGENTS[spec.agent].login_secrets)
     return CommandSpecialist(spec, setup.hidden, needs_cost=setup.task.budget.is_priced)
 
 

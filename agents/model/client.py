@@ -9,7 +9,7 @@ from typing import Any
 
 import httpx2
 import openai
-from tenacity import wait_exponential_jitter
+from tenacity import wait_exponential, wait_random
 
 from trialforge.agents.model.cost import Usage, cost_of
 from trialforge.agents.model.dialect import Api, Dialect
@@ -98,6 +98,7 @@ class Model:
                 started = time.monotonic()
                 outcome = self._send(api, body, allowance)
                 if isinstance(outcome, Answer):
+                    self.dialect.correct(outcome, body)
                     return outcome, time.monotonic() - started
                 fault = outcome
                 if self.dialect.adapt(fault, body):
@@ -117,7 +118,7 @@ class Model:
             answered = retry(
                 attempt,
                 Outage,
-                wait=wait_exponential_jitter(FIRST_WAIT, _LONGEST_WAIT, jitter=FIRST_WAIT),
+                wait=wait_exponential(FIRST_WAIT, max=_LONGEST_WAIT) + wait_random(0, FIRST_WAIT),
                 patience=self._spec.patience,
                 stopped=allowance.cancel.is_set,
                 announce=self._announce,

@@ -16,7 +16,7 @@ from trialforge.agents.protocol import Account, Workbench
 from trialforge.config.specialists import LlmSpec
 from trialforge.errors import BadInput, ModelRefused
 from trialforge.records import ModelCall
-from trialforge.text import printable, redact
+from trialforge.text import printable, redact, well_formed
 
 Message = dict[str, Any]
 _SMALLEST_BRIEF = 500
@@ -61,10 +61,10 @@ class Conversation:
         brief = self._brief(self._brief_tokens)
         parts = [brief] if isinstance(brief, str) else brief
         ends = list(accumulate(map(len, parts[:-1])))
-        return {"role": "user", "content": _encodable("".join(parts)), CACHE_ENDS: ends}
+        return {"role": "user", "content": well_formed("".join(parts)), CACHE_ENDS: ends}
 
     def tell(self, text: str, role: str = "user", **fields: Any) -> None:
-        self._messages.append({"role": role, "content": _encodable(text), **fields})
+        self._messages.append({"role": role, "content": well_formed(text), **fields})
 
     @property
     def is_last_turn(self) -> bool:
@@ -156,14 +156,10 @@ def _estimate(text: str) -> int:
     return len(text) // _CHARACTERS_PER_TOKEN
 
 
-def _encodable(text: str) -> str:
-    return text.encode(errors="replace").decode()
-
-
 def _as_message(answer: Answer, *, with_tools: bool) -> Message:
     """The answer as the server will take it back: it may refuse empty text and broken arguments."""
     if answer.cut_off or not answer.calls:
-        text = _encodable(answer.text.strip())
+        text = well_formed(answer.text.strip())
         kept = {name: value for name, value in answer.reasoning.items() if with_tools or name == OUTPUT_ITEMS}
         if answer.cut_off or not text:
             kept.pop(OUTPUT_ITEMS, None)
@@ -172,9 +168,9 @@ def _as_message(answer: Answer, *, with_tools: bool) -> Message:
     for number, call in enumerate(answer.calls):
         call.id = call.id or f"call{number:05}"
         arguments = json.dumps(json_object(call.function.text) or {})
-        function = {"name": _encodable(call.function.name), "arguments": arguments}
+        function = {"name": well_formed(call.function.name), "arguments": arguments}
         calls.append({**(call.model_extra or {}), "id": call.id, "type": "function", "function": function})
-    said = _encodable(answer.text) or None
+    said = well_formed(answer.text) or None
     return {"role": "assistant", "content": said, "tool_calls": calls, **answer.reasoning}
 
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Any, Literal
 
+from trialforge.agents.model.response import Answer
 from trialforge.agents.model.responses_api import OUTPUT_ITEMS, as_responses_request
 from trialforge.agents.model.server_fault import Fault
 from trialforge.config.specialists import LlmSpec
@@ -17,6 +18,7 @@ _SHORTEST_REPLY = 256
 _SHORTEST_RESPONSE = 16  # the Responses API refuses a lower limit
 _LONGEST_REPLY = 128_000
 _LIMIT_NAMES = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+_OPTIONAL = ("temperature", "stream", "include", "cache_control", "reasoning_content", "response_format")
 _TOO_MUCH = re.compile(r"too large|at most|less than|exceed|maximum|range|greater than|<=|>")
 _WINDOW = re.compile(r"(?:context (?:length|size|window)|model length)\D{1,12}(\d{3,9})")
 _WANTED = re.compile(r"must be|missing|required", re.IGNORECASE)
@@ -33,17 +35,31 @@ class Dialect:
         self._limit_name = "max_tokens"
         self._refused: set[str] = set()
         self._needs_reasoning_content = False
+        self._ignores_text_format = False
 
     def body(self, api: Api, request: dict[str, Any], reply_tokens: int) -> dict[str, Any]:
         spec, limit = self._spec, min(reply_tokens, self.reply_tokens)
         if api == "responses":
             body = as_responses_request(request) | {"max_output_tokens": max(limit, _SHORTEST_RESPONSE)}
             body["reasoning"] = {"effort": spec.reasoning_effort} if spec.reasoning_effort else None
+            if self._ignores_text_format and "response_format" not in self._refused:
+                body["response_format"] = request.get("response_format")
         else:
             body = request | {"messages": self._chat_messages(request["messages"]), self._limit_name: limit}
             body["reasoning_effort"] = spec.reasoning_effort
         body |= {"model": spec.model, "temperature": spec.temperature}
-        return {key: value for key, value in body.items() if value is not None and key not in self._refused}
+        refused = self._refused - {"response_format"}  # chat completions have no other way to send a schema
+        return {key: value for key, value in body.items() if value is not None and key not in refused}
+
+    def correct(self, answer: Answer, body: dict[str, Any]) -> None:
+        """llama.cpp's Responses API calls a cut-off reply complete, and takes a schema only as chat sends it."""
+        if "input" not in body:
+            return
+        limit = (body | self.extra_body(body))["max_output_tokens"]
+        if answer.usage and answer.usage.completion_tokens == limit and not answer.cut_off:
+            answer.choices[0].finish_reason = "length"
+        if "text" in body and answer.text.strip() and not answer.text.lstrip().startswith("{"):
+            self._ignores_text_format = True
 
     def extra_body(self, body: dict[str, Any]) -> dict[str, Any]:
         """The task's own fields. One such as `reasoning: {summary: auto}` adds to ours of that name."""
@@ -89,7 +105,9 @@ class Dialect:
                 return True
             if _WANTED.search(fault.said):
                 return False
-        for name in ("temperature", "stream", "include", "cache_control", "reasoning_content"):
+        if "input" not in body:
+            sent.discard("response_format")
+        for name in _OPTIONAL:
             if name in sent and fault.mentions(name):
                 if name == "temperature":
                     log.warning("%s refuses this `temperature`; it runs at its own", self._title)

@@ -1,6 +1,7 @@
 """Turns the task's `specialists` into the team of one run."""
 
 import logging
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -25,6 +26,7 @@ class Member:
     reviewer: Reviewer | None = None
     """The advisers are shared by the whole team."""
     caveats: tuple[str, ...] = ()
+    secrets: tuple[Callable[[], Iterable[str]], ...] = ()
 
 
 def active_specialists(task: Task, model: str | None) -> list[SpecialistSpec]:
@@ -58,7 +60,9 @@ def form_team(
         editable = may_edit(task, spec.editable)  # refuses a malformed pattern now, not at midnight
         setup = Setup(task, baseline, editable, hidden, alone=len(specs) == 1)
         if specialist := load_plugin("specialists", spec.kind, BUILT_IN)(spec, setup):
-            team[spec.name] = Member(spec, specialist, caveats=tuple(setup.caveats))
+            team[spec.name] = Member(
+                spec, specialist, caveats=tuple(setup.caveats), secrets=tuple(setup.secrets)
+            )
     return _advised(team, task) if team and (task.lessons or task.review) else team
 
 

@@ -43,7 +43,7 @@ from trialforge.lineage.home import CampaignFolder
 from trialforge.lineage.journal.ledger import Ledger
 from trialforge.policy import load_policy
 from trialforge.state.epoch import Epoch
-from trialforge.text import secrets_in_environment
+from trialforge.text import Secrets, secrets_in_environment
 
 if TYPE_CHECKING:
     from trialforge.lineage.s3.mirror import Mirror
@@ -68,9 +68,8 @@ def open_campaign(taskfile: TaskFile, options: RunOptions, *, searching: bool = 
         taskfile = in_image(taskfile, image)
         task = taskfile.task
         keyed = [*specs, *adviser_specs(task.lessons, task.review)]
-        ledger.secrets = secrets_in_environment(
-            [*task.secrets, *(name for spec in keyed for name in spec.key_names)]
-        )
+        named = [*task.secrets, *(name for spec in keyed for name in spec.key_names)]
+        ledger.secrets = secrets = Secrets(secrets_in_environment(named))
         digests, store = Digests(options.home / "digests.json"), PrunedStore(ledger)
         mirror = _fetch_and_prepare(taskfile, options, ledger, store, digests)
         trusted = only_trusted_authors(ledger.state, specs)
@@ -97,6 +96,7 @@ def open_campaign(taskfile: TaskFile, options: RunOptions, *, searching: bool = 
         with campaign.checkout(found[RECIPE] if searching else ledger.state.baseline.commit) as baseline:
             keys = key_files() if mirror or taskfile.downloads else ()
             campaign.team = form_team(campaign.task, specs, baseline, (*hidden, *keys))
+        secrets.sources += [source for member in campaign.team.values() for source in member.secrets]
 
         stack.enter_context(halting_on_signals(campaign.halt))
         if mirror:

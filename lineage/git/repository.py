@@ -1,7 +1,7 @@
 """A campaign's own bare git repository. Trees and commits are hex strings; a ref is either."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from trialforge.changes import EXECUTABLE, FILE, LINK, Change
@@ -22,7 +22,7 @@ _NO_DAMAGE = re.compile(r"^(notice|warning)|: git(modules|attributes)[A-Z]\w+: "
 class Repository:
     """Created on first use. Any thread may call any method."""
 
-    def __init__(self, path: Path, secrets: Sequence[str] = ()) -> None:
+    def __init__(self, path: Path, secrets: Iterable[str] = ()) -> None:
         """No file that holds one of the `secrets` is stored, so none reaches a sandbox."""
         self._secrets = secrets
         self.path = path.absolute()
@@ -36,12 +36,12 @@ class Repository:
     ) -> str:
         """The tree of the recipe as it lies on disk."""
         return snapshot.snapshot_recipe(
-            self.objects, folder, ignore, [*exclude, self.path], max_bytes, self._secrets
+            self.objects, folder, ignore, [*exclude, self.path], max_bytes, tuple(self._secrets)
         )
 
     def snapshot_edit(self, checkout: Path, parent_ref: str, *, max_bytes: int) -> str:
         """The tree of a scratch checkout, which may be `max_bytes` larger than its parent."""
-        return scratch.snapshot_edit(self.objects, checkout, parent_ref, max_bytes, self._secrets)
+        return scratch.snapshot_edit(self.objects, checkout, parent_ref, max_bytes, tuple(self._secrets))
 
     def checkout(self, ref: str, dest: Path) -> None:
         """Write the files into a new or empty folder."""

@@ -51,7 +51,9 @@ def snapshot_edit(
         raise IllegalEdit(path, f"cannot be read ({error.strerror}). Leave every file readable.") from error
     for path, (_, content) in contents.items():
         if holds_secret(os.fsencode(path) + content, secrets):
-            raise IllegalEdit(path, "holds a key from the caller's environment. Keep keys out of the code.")
+            raise IllegalEdit(
+                path, "holds a key from the caller's environment or login. Keep keys out of the code."
+            )
     return objects.write_tree(
         {path: TreeEntry(mode, objects.write("blob", content)) for path, (mode, content) in contents.items()}
     )

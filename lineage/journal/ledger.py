@@ -3,7 +3,7 @@
 import re
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from functools import partial
@@ -57,7 +57,7 @@ class Ledger:
         self.lock = threading.RLock()
         """Held by whoever reads the state while other threads may record."""
         self.listeners: list[Callable[[Event], None]] = []
-        self.secrets = secrets_in_environment()
+        self.secrets: Iterable[str] = secrets_in_environment()
         self.cancel = threading.Event()
         self._writer = JournalWriter(folder.journal, tip)
         self._clock_offset = _clock_offset()

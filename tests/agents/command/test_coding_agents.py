@@ -129,6 +129,14 @@ def test_it_gets_its_own_key_and_arguments_and_its_login_stays_out_of_the_lineag
     assert "key-for-codex-1" in variables and "key-for-claude-1" not in variables
 
 
+def test_an_edit_that_holds_a_token_of_its_login_is_never_stored(run, tmp_path):
+    (tmp_path / ".codex").mkdir()
+    renew = """echo '{"access_token": "token-renewed-just-now"}' >~/.codex/auth.json"""
+    summary = run("codex", first=f"{renew}; echo '# token-renewed-just-now' >>train.py")
+    assert summary.failures == {"illegal_edit": 1}
+    assert "renewed" not in str(api.show("toy", 1))
+
+
 def test_it_can_renew_a_login_that_lies_outside_the_home_folder(run, monkeypatch, bubblewrap):
     with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
         monkeypatch.setenv("CODEX_HOME", folder)

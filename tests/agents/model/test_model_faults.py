@@ -42,14 +42,24 @@ def test_passing_faults_are_retried_and_cost_no_turn(lab):
 
 def test_retry_after_is_obeyed_and_an_outage_is_not_the_proposals_time(lab, monkeypatch):
     waits = []
-    clock = SimpleNamespace(monotonic=lambda: time.monotonic() + sum(waits))
-    monkeypatch.setattr("trialforge.agents.model.client.time", clock)
-    lab.cancel.wait = waits.append
+
+    def sleep(seconds):
+        waits[-1] += seconds
+
+    def reply(_):
+        waits.append(0)
+        return script.pop(0)
+
+    clock = SimpleNamespace(monotonic=lambda: began + sum(waits), sleep=sleep)
+    began = time.monotonic()
+    for module in ("agents.model.client", "retry"):
+        monkeypatch.setattr(f"trialforge.{module}.time", clock)
     date = format_datetime(datetime.now(UTC) + timedelta(seconds=400), usegmt=True)
     script = [error(429, "Slow down", headers={"Retry-After": value}) for value in ("200", date)]
-    with ScriptedModel([*script, *[error(503, "Busy")] * 2, GOOD]) as model:
+    script += [*[error(503, "Busy")] * 2, GOOD]
+    with ScriptedModel(reply) as model:
         assert not lab.propose(specialist(model, timeout=100)).gave_up
-    assert waits[0] == 200 and 300 < waits[1] <= 400
+    assert waits[0] == pytest.approx(200) and 300 < waits[1] <= 400
     assert waits[2] < waits[3]
 
 

@@ -2,6 +2,8 @@
 
 import json
 import re
+import threading
+import time
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -13,6 +15,7 @@ from tests.support.llm_bench import GOOD, Lab, specialist
 from tests.support.scripted_model import Response, ScriptedModel, calls, error, events
 from tests.support.scripted_responses import NO_TOOLS, fault_in
 from trialforge.agents.advisers.base import Adviser
+from trialforge.agents.model.client import Allowance, Model
 from trialforge.config.advisers import Reviewing
 from trialforge.config.specialists import LlmSpec
 from trialforge.errors import ModelRefused
@@ -126,3 +129,26 @@ def test_an_adviser_asks_over_responses(lab):
         adviser = Adviser(section, SimpleNamespace(prompts=None), needs_cost=False)
         assert adviser.ask(lambda _: "A draft.", dict, account) == {"objection": "none"}
     assert [request.body["reasoning"] for request in model.requests] == [{"effort": "low"}] * 2
+
+
+@pytest.mark.parametrize("takes_it", [True, False])
+def test_a_server_that_ignores_the_schema_gets_it_in_chats_form_unless_it_refuses_that(
+    lab, monkeypatch, takes_it
+):
+    if takes_it:
+        monkeypatch.setattr("tests.support.scripted_responses.fault_in", lambda body: None)
+    script = ["I would raise the rate.", json.dumps({"name": "LR", "value": 0.2})]
+    with ScriptedModel(script, responses=True) as model:
+        assert not lab.propose(specialist(model, api="responses", mode="schema")).gave_up
+    assert ["response_format" in request.body for request in model.requests] == [False, takes_it]
+    assert {request.mode for request in model.requests} == {"schema"}
+    assert len(model.refused) == (not takes_it)
+
+
+@pytest.mark.parametrize(("limit", "cut_off"), [(20, True), (21, False)])
+def test_a_reply_that_fills_its_limit_is_cut_off_whatever_the_server_calls_it(limit, cut_off):
+    with ScriptedModel(["Twenty tokens."], responses=True) as server:
+        model = Model(LlmSpec(name="ada", kind="llm", model="m", base_url=server.url, api="responses"))
+        request = {"messages": [{"role": "user", "content": "Hi."}]}
+        answer, _ = model.ask(request, limit, Allowance(time.monotonic() + 600, threading.Event()))
+    assert answer.cut_off == cut_off
