@@ -2,7 +2,12 @@ import os
 
 import pytest
 
-pytest_plugins = ["tests.support.prefect_server", "tests.support.s3_server", "tests.support.sandboxes"]
+pytest_plugins = [
+    "tests.support.prefect_server",
+    "tests.support.s3_server",
+    "tests.support.sandboxes",
+    "tests.support.skips",
+]
 
 # No test may reach the developer's own model server, Prefect server, buckets, cluster or campaigns.
 for name in list(os.environ):
