@@ -14,10 +14,10 @@ from typing import Any
 
 from trialforge.config.task import Task
 from trialforge.errors import BadInput, Cancelled, HarnessFault, TrialforgeError
-from trialforge.evaluators.data.stage_output import remove_tree
 from trialforge.evaluators.forwarding import Call, ForwardingEvaluator
 from trialforge.evaluators.slurm.queue import Queue, Resources, Submitted
 from trialforge.evaluators.slurm.worker import NodeConfig, NodeJob, NodeResult
+from trialforge.files import remove_tree
 from trialforge.lineage.artifacts.store import ArtifactStore
 from trialforge.records import Measurement
 from trialforge.text import one_line
