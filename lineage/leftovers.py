@@ -1,10 +1,9 @@
 """Removes the drafts that a killed run left. Only the holder of the campaign's lock may call it."""
 
-import shutil
 import time
 from contextlib import suppress
-from pathlib import Path
 
+from trialforge.files import remove_tree
 from trialforge.lineage.home import CampaignFolder
 
 SHARED_DRAFT_SECONDS = 60
@@ -12,19 +11,13 @@ SHARED_DRAFT_SECONDS = 60
 
 
 def remove_leftovers(folder: CampaignFolder) -> None:
-    for draft in (*folder.artifacts.glob(".*"), *folder.repository.glob("tmp_*")):
-        _remove(draft)
+    for draft in (*folder.artifacts.glob(".*"), *folder.repository.glob(".draft-*")):
+        with suppress(OSError):
+            remove_tree(draft)
     shared = (
         draft for place in (folder.home, folder.path, folder.requests) for draft in place.glob(".draft-*")
     )
-    for draft in (*shared, *folder.home.glob(".digests.json.*")):
+    for draft in shared:
         with suppress(OSError):
             if time.time() - draft.lstat().st_mtime > SHARED_DRAFT_SECONDS:
-                _remove(draft)
-
-
-def _remove(draft: Path) -> None:
-    if draft.is_dir():
-        shutil.rmtree(draft, ignore_errors=True)
-    else:
-        draft.unlink(missing_ok=True)
+                remove_tree(draft)

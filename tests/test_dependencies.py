@@ -56,6 +56,7 @@ def test_every_package_that_is_imported_is_declared():
 
     extras = [needs for name, needs in PROJECT["project"]["optional-dependencies"].items() if name != "dev"]
     declared = {plain(need) for needs in (PROJECT["project"]["dependencies"], *extras) for need in needs}
-    providers = packages_distributions()
+    # An extra may not be installed.
+    providers = {**packages_distributions(), "google": ["protobuf"], "mlflow": ["mlflow-skinny"]}
     packages = {name.partition(".")[0] for _, name in foreign_imports()} - sys.stdlib_module_names
     assert {name for name in packages if not declared & {*map(plain, providers.get(name, [name]))}} == set()

@@ -2,7 +2,6 @@
 
 import glob
 import os
-import shutil
 import tempfile
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,6 +12,7 @@ from pathlib import Path
 
 from trialforge.changes import LINK, SUBMODULE, Change, Origin, is_binary
 from trialforge.errors import BadInput
+from trialforge.files import remove_tree
 from trialforge.lineage.git.command import GitFailed, run_git, signature
 from trialforge.lineage.git.ignores import folders_above
 from trialforge.lineage.git.objects import TreeEntry
@@ -45,7 +45,7 @@ def _appearing_whole(output: Path) -> Iterator[Path]:
     try:
         place.mkdir(parents=True, exist_ok=True)
         for stale in place.glob(f"{glob.escape(prefix)}{'[0-9a-f]' * 8}"):
-            shutil.rmtree(stale)
+            remove_tree(stale)
         if os.path.lexists(output) and (not output.is_dir() or any(output.iterdir())):
             raise BadInput(f"{output} already exists and is not an empty folder. Choose another --output.")
         draft.mkdir()
@@ -58,7 +58,7 @@ def _appearing_whole(output: Path) -> Iterator[Path]:
     except OSError as error:
         raise BadInput(f"Cannot write to {output}: {error}. Choose another --output.") from error
     finally:
-        shutil.rmtree(draft, ignore_errors=True)
+        remove_tree(draft)
 
 
 def _write_repository(repository: Repository, steps: Sequence[ExportCommit], output: Path) -> None:

@@ -39,6 +39,8 @@ def test_every_released_function_and_class_takes_the_arguments_that_it_took():
         every = listed.split(",") if listed else []
         if name == "Campaign":  # these two are read from its one `ending`, and cannot be given
             every = [parameter for parameter in every if parameter not in ("halted?", "outage?")]
+        if hasattr(getattr(import_module(path), name), "model_fields"):
+            continue  # its signature changes when it is first used; test_surface.py pins the fields
         calls = every, [parameter for parameter in every if not parameter.endswith("?")]
         if is_callable and not all(takes(getattr(import_module(path), name), call) for call in calls):
             broken.append(f"{path}.{name}({listed})")

@@ -33,7 +33,8 @@ class Lab:
 
     def propose(self, specialist):
         self.train.write_text(SOURCE)
-        brief = SimpleNamespace(task=SimpleNamespace(prompts=self.prompts), parts=self._parts)
+        task = SimpleNamespace(prompts=self.prompts, parameters={})
+        brief = SimpleNamespace(task=task, parts=self._parts, files=None)
         bench = Workbench(
             save=lambda proposal: None,
             checkout=self.checkout,
