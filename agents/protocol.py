@@ -1,18 +1,75 @@
 """What every specialist does: a brief and a checkout in, a proposal out."""
 
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
 from trialforge.agents.brief.build import Brief
 from trialforge.config.task import Task
-from trialforge.records import Failure, ModelCall, Proposal, Trial
+from trialforge.records import Failure, Measurement, ModelCall, Probe, Proposal, Trial
 
 
 class NoAdvice(Exception):
     """An adviser gave none, and the search goes on without it. The message says why."""
+
+
+class ToolRefused(Exception):
+    """An experiment cannot be made as asked, and nothing has changed. The message is for the specialist."""
+
+
+@dataclass(frozen=True)
+class Results:
+    """What a specialist that waited is told."""
+
+    trials: tuple[Trial, ...]
+    """In the order in which they ran. A winner's merge follows it."""
+    parent: int
+    """The trial that its next edit builds on."""
+    head: Trial
+    tries_left: int
+    why_over: str = ""
+    """Where it is the run's budget that leaves no try."""
+
+
+class Experiments(Protocol):
+    """What a specialist can do beyond one edit. Call it from one thread at a time. Each may raise `ToolRefused`."""
+
+    @property
+    def withheld(self) -> frozenset[str]:
+        """The tools and parameters that this task does not offer, such as `tune` or `wait`."""
+
+    @property
+    def may_submit(self) -> bool:
+        """False once its tries, or the run's budget, are used up."""
+
+    def is_edited(self) -> bool:
+        """Whether the checkout holds something that has not been submitted."""
+
+    def moved_head(self) -> Trial | None:
+        """The new head, once after each move."""
+
+    def run(self, command: str, *, slot: bool) -> Probe:
+        """Run a command in the candidate's sandbox, on a copy of the checkout."""
+
+    def smoke(self) -> Measurement:
+        """`Workbench.smoke`, with its output, time and memory."""
+
+    def submit(self, proposal: Proposal) -> Results:
+        """Make the checkout a trial, and wait for its outcome. What the specialist proposes next is another."""
+
+    def tune(self, design: Proposal | None, constants: Sequence[str], trials: int) -> Results:
+        """Submit the edit, if there is one, and have the tuner work on it. The checkout ends as the best."""
+
+    def checkout(self, number: int, *, keep_edit: bool) -> None:
+        """Build on this trial's code."""
+
+    def apply(self, number: int) -> None:
+        """Add this trial's edit to the checkout."""
+
+    def note(self, text: str) -> None:
+        """Keep a note for this specialist's later briefs."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +102,8 @@ class Workbench:
     may_spend: Callable[[], bool]
     """False once the cost budget is used up."""
     cancel: threading.Event
+    experiments: Experiments | None = None
+    """None outside a running campaign."""
 
 
 @dataclass(frozen=True)

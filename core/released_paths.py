@@ -123,7 +123,7 @@ MOVED = {
     "flows.pacing": "flows.released_calls",
     "flows.pages": "flows.prefect_runtime.markdown",
     "flows.probes": "flows.operations.probes",
-    "flows.propose": "flows.engine.propose",
+    "flows.propose": "flows.released_calls",
     "flows.publishing": "flows.prefect_runtime.approval",
     "flows.rehearsal": "flows.operations.dry_run rehearsal=flows.operations.dry_run:dry_run",
     "flows.replay": "flows.operations.replay",

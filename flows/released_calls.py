@@ -8,7 +8,7 @@ from trialforge.decide.trial_plan import EvaluationRequest, next_need
 from trialforge.evaluators.forwarding import Call
 from trialforge.flows.engine import merge_queue, pacing
 from trialforge.flows.engine.context import Campaign
-from trialforge.flows.engine.propose import propose
+from trialforge.flows.engine.proposing.wiring import proposals_of
 from trialforge.flows.engine.workers import Step, Workers
 from trialforge.records import Failure, Trial
 from trialforge.state.messages import trial_name
@@ -20,6 +20,12 @@ def next_move(campaign: Campaign, trial: Trial) -> Step | events.Won | events.De
         work = partial(propose if need == "proposal" else submit, campaign, trial)
         return Step("propose" if need == "proposal" else "submit", trial.number, trial_name(trial), work)
     return evaluation_step(campaign, need) if isinstance(need, EvaluationRequest) else need
+
+
+def propose(campaign: Campaign, trial: Trial, cancel: threading.Event) -> None:
+    """Without a loop beside it, nothing would evaluate a trial that its specialist waits for."""
+    proposals = proposals_of(campaign)
+    proposals.propose(proposals.idea(trial, None), cancel)
 
 
 def submit(campaign: Campaign, trial: Trial, cancel: threading.Event) -> None:

@@ -4,7 +4,7 @@ import os
 import sys
 import tempfile
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -48,6 +48,7 @@ class Shell:
         seconds: float,
         walls: Walls | None,
         cancel: threading.Event,
+        paused: Callable[[], float] = lambda: 0,
     ) -> Outcome:
         mark, folder = self._owner.new_mark(), folder.resolve()
         caps = Caps(seconds, _NO_CAP, _NO_CAP, _NO_CAP, _NO_CAP, _NO_CAP, _NO_CAP)
@@ -66,7 +67,7 @@ class Shell:
                     nullcontext(set()),
                     enclosed=bool(walls),
                 )
-                return watch(running, Job(command, folder, folder, caps), cancel, lambda: 0)
+                return watch(running, Job(command, folder, folder, caps, paused=paused), cancel, lambda: 0)
         except OSError as error:
             raise HarnessFault(f"cannot start a specialist's command: {error}") from error
 

@@ -86,6 +86,8 @@ class Job:
     """Called once none of its processes is left, before the clean-up. A fault of the sandbox may skip it."""
     guest: bool = False
     """It runs beside the slots' jobs, so it reserves no core."""
+    paused: Callable[[], float] = field(default=lambda: 0)
+    """The seconds so far that do not count toward its time, as when it waits for the harness."""
     kept_stdout: int | None = None
     """How many bytes of its output to keep, where a megabyte is too few."""
     network: bool = False

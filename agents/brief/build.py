@@ -27,7 +27,7 @@ _LEAST: Amounts = {
     **{"goal": 100, "words": 60, "failures": 1, "names": 1},
     **dict.fromkeys(("rules", "stages", "notes", "knowledge", "source", "diff", "log"), 0),
     **dict.fromkeys(("keeps", "leaders", "own", "running", "recent", "causes", "findings", "lessons"), 0),
-    "distilled": 0,
+    **dict.fromkeys(("distilled", "own_notes", "details"), 0),
 }
 
 
@@ -144,12 +144,13 @@ def _additions(tokens: int) -> list[Amounts]:
         {"rules": 1},
         {"failures": 3, "goal": 400, "notes": 3},
         {"source": tokens // 2, "diff": tokens // 8, "log": tokens // 16},
-        {"own": 3, "keeps": 3, "running": 3, "distilled": 3},
+        {"own": 3, "keeps": 3, "running": 3, "distilled": 3, "own_notes": 3},
         {"stages": 1},
         {"names": 20, "goal": min(tokens, 20_000)},
         {"causes": 3, "words": 240, "knowledge": tokens // 4, "lessons": 3, "findings": 2},
         {"source": tokens * 3 // 2},
         {"notes": 20, "recent": 6, "leaders": 3, "findings": 3, "keeps": 8, "running": 12, "distilled": 12},
+        {"own_notes": 20, "details": 1},
         {"knowledge": tokens * 3 // 4, "causes": 20, "names": 60, "lessons": 10},
         {"source": tokens * 2, "diff": min(tokens // 2, 12_000), "log": min(tokens // 4, 4000)},
         {"own": 8, "recent": 15, "findings": 6, "failures": 5, "words": 400},

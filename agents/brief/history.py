@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from trialforge.agents.brief.experiments import Experiment, as_experiment
+from trialforge.events import SpecialistNoted
 from trialforge.records import FailureLabel, Trial
 from trialforge.state.fold import State
 
@@ -45,6 +46,8 @@ class Excerpt:
     related: Mapping[int, Trial] = field(default_factory=dict)
     """The parents and bases of the others, by number."""
     notes: tuple[str, ...] = ()
+    """The user's."""
+    own_notes: tuple[SpecialistNoted, ...] = ()
 
     def experiments(self, sign: int) -> list[Experiment]:
         """Oldest first."""
@@ -85,7 +88,7 @@ def take_excerpt(state: State, specialist: str, tuners: Iterable[str], number: i
         keeps=keeps,
         keep_count=len(edits),
         leaders=tuple(t for t in (state.trials[leader] for leader in state.leaders) if t.kind != "ablation"),
-        recent=tuple(trial for trial in window if trial.status != "pending"),
+        recent=tuple(trial for trial in window if trial.status != "pending" and not trial.declined),
         running=tuple(trial for trial in lessons(state.pending) if trial.kind == "proposal"),
         own=own,
         tuned=tuned,
@@ -97,6 +100,7 @@ def take_excerpt(state: State, specialist: str, tuners: Iterable[str], number: i
             if other is not None
         },
         notes=tuple(reversed(state.notes[-_NOTES:])),
+        own_notes=tuple(reversed(state.specialist_notes.get(specialist, [])[-_NOTES:])),
     )
 
 

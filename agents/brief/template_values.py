@@ -8,10 +8,11 @@ from collections.abc import Callable
 from itertools import takewhile
 from statistics import fmean
 
+from trialforge.agents.brief.experiments import read_moves
 from trialforge.agents.brief.history import Excerpt
 from trialforge.config.specialists import SpecialistSpec
 from trialforge.config.task import Task
-from trialforge.records import Constant, Failure, Trial
+from trialforge.records import Constant, Failure, Trial, present
 from trialforge.state.lesson_check import changed_lines
 from trialforge.units import format_duration, format_size
 
@@ -69,7 +70,10 @@ def lineage_facts(excerpt: Excerpt, task: Task, noise: float | None, mate_diff: 
     causes = sorted(excerpt.latest_failures.items(), key=lambda pair: (-counts[pair[0]], -pair[1].number))
     return {
         "noise": noise,
+        "noise_is_stated": task.noise is not None,
+        "target": next((b.target for b in (task.budget, task.budget.total) if b.target is not None), None),
         "notes": excerpt.notes,
+        "own_notes": [{"trial": note.trial, "text": note.text} for note in excerpt.own_notes],
         "baseline": excerpt.baseline and view(excerpt.baseline),
         "head": excerpt.head and view(excerpt.head) | _usage(excerpt.head),
         "repair": excerpt.to_repair and view(excerpt.to_repair),
@@ -84,11 +88,12 @@ def lineage_facts(excerpt: Excerpt, task: Task, noise: float | None, mate_diff: 
         "recent": [view(trial) for trial in excerpt.recent],
         "failures": [view(trial) for trial in excerpt.recent if trial.failure and trial != excerpt.to_repair],
         "causes": [
-            {"count": counts[label], "latest": view(trial), **_against_limit(trial.failure, excerpt.head)}
+            {"count": counts[label], "latest": view(trial)}
+            | _against_limit(trial.failure, excerpt.head, _limit_today(trial, task, epoch))
             for label, trial in causes
             if trial.failure
         ],
-        "stale": _stale([trial for trial in own if trial.number > epoch]),
+        "stale": _stale([trial for trial in own if trial.number > epoch and not trial.declined]),
         "findings": _findings(excerpt, task, noise or 0),
     }
 
@@ -101,12 +106,14 @@ def edit_view(trial: Trial, epoch: int) -> Facts:
 def trial_view(trial: Trial, epoch: int) -> Facts:
     last = trial.evaluations[-1] if trial.evaluations else None
     outdated = trial.number < epoch
+    # The training log says nothing of a failure in a later stage, whose own log is held out.
+    failed_later = trial.failure is not None and trial.failure.stage in ("predict", "score")
     return {
         "number": trial.number,
         "specialist": trial.specialist,
         "merged_from": trial.merged_from,
         "hypothesis": trial.hypothesis,
-        "status": trial.outcome,
+        "status": "declined" if trial.declined else trial.outcome,
         "label": trial.failure and trial.failure.label,
         "feedback": trial.failure.feedback if trial.failure else trial.feedback,
         "scorer_says": last.feedback if last else "",
@@ -114,7 +121,28 @@ def trial_view(trial: Trial, epoch: int) -> Facts:
         "score": None if outdated else trial.score,
         "runs": len(trial.scores),
         "diff": trial.diff,
-        "log": last.log_tail if last else "",
+        "log": last.log_tail if last and not failed_later else "",
+        "scores": [] if outdated else trial.scores,
+        "stage_seconds": _stage_seconds(trial),
+        "memory": max(filter(None, (run.peak_memory for run in trial.evaluations)), default=None),
+        "metrics": _other_numbers(trial),
+        "tuned": bool(read_moves(trial)),
+    }
+
+
+def _stage_seconds(trial: Trial) -> dict[str, float]:
+    """Of the run that failed, or else the mean."""
+    runs = [run for run in trial.evaluations if run.failure and trial.failure][:1] or trial.full_runs[-12:]
+    stages = dict.fromkeys(stage for run in runs for stage in run.stage_seconds if stage != "warm_up")
+    return {name: fmean(r.stage_seconds[name] for r in runs if name in r.stage_seconds) for name in stages}
+
+
+def _other_numbers(trial: Trial) -> dict[str, float]:
+    return {
+        name: value
+        for run in trial.full_runs[-1:]
+        for name, value in run.metrics.items()
+        if name != "run_seconds" and value != run.score
     }
 
 
@@ -149,15 +177,24 @@ def _used(head: Trial, label: str, stage: str | None) -> float | None:
     return fmean(known) if known else None
 
 
-def _against_limit(failure: Failure, head: Trial | None) -> Facts:
+def _limit_today(trial: Trial, task: Task, epoch: int) -> float | None:
+    """Of what it ran into. Limits change with the baseline, so an older failure's own is not to be trusted."""
+    failure = present(trial.failure)
+    if failure.label.endswith("_overrun") and (stage := task.stages.named().get(failure.stage or "")):
+        return stage.timeout
+    return None if trial.number < epoch else failure.limit
+
+
+def _against_limit(failure: Failure, head: Trial | None, limit: float | None) -> Facts:
     spell: Callable[[float], str] = "{:.6g}".format
     if failure.label.endswith("_overrun"):
         spell = format_duration
     elif failure.label in ("size_blocked", "out_of_memory"):
         spell = format_size
     used = _used(head, failure.label, failure.stage) if head else None
-    headroom = None if used is None or failure.limit is None else max(0, failure.limit - used)
-    amounts = {"measured": failure.measured, "limit": failure.limit, "headroom": headroom}
+    headroom = None if used is None or limit is None else max(0, limit - used)
+    amounts = {"measured": failure.measured, "limit": limit, "headroom": headroom}
+    amounts["former_limit"] = None if failure.limit == limit else failure.limit
     return {name: None if amount is None else spell(amount) for name, amount in amounts.items()}
 
 
@@ -180,7 +217,9 @@ def _findings(excerpt: Excerpt, task: Task, noise: float) -> Facts:
     alike: dict[tuple[bool, frozenset[object]], list[Facts]] = defaultdict(list)
     for item, gain in clear:
         ways = frozenset((name, _way(*move)) for name, move in item.moves.items())
-        alike[gain > 0, ways].append({"change": item.trial.hypothesis, "by": abs(gain)})
+        alike[gain > 0, ways].append(
+            {"change": item.trial.hypothesis, "by": abs(gain), "trial": item.trial.number}
+        )
     found = [(helped, group[0] | {"alike": len(group) - 1}) for (helped, _), group in alike.items()]
     return {
         "helped": [finding for helped, finding in found if helped],

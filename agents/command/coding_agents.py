@@ -1,5 +1,6 @@
 """The ready-made coding agents: how each is started, what it needs, and how its output is read."""
 
+import json
 import os
 import re
 import shlex
@@ -8,9 +9,68 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from trialforge.agents.command.agent_output import AgentOutput, read_claude, read_codex, read_opencode
+from trialforge.errors import BadInput
 from trialforge.files import expand_home
 
 _TOKEN_IN_JSON = re.compile(r'"[^"]*(?:token|key|access|refresh)"\s*:\s*"([^"\s]{12,})"', re.IGNORECASE)
+SERVER_NAME = "trialforge"
+_TOKEN_VARIABLE = "TRIAL_MCP_TOKEN"
+_TOOL_SECONDS = 14 * 86_400
+"""A call may wait for a trial. In milliseconds this still fits a JavaScript timer."""
+
+
+@dataclass(frozen=True)
+class ToolServer:
+    """Where a program finds the specialists' tools."""
+
+    url: str
+    token: str
+
+    @property
+    def variables(self) -> dict[str, str]:
+        return {"TRIAL_MCP_URL": self.url, _TOKEN_VARIABLE: self.token}
+
+
+Wiring = tuple[tuple[str, ...], dict[str, str]]
+"""Arguments and variables. The token stays out of the arguments, which any user of the machine can list."""
+
+
+def _wire_codex(url: str) -> Wiring:
+    settings = {
+        "url": url,
+        "bearer_token_env_var": _TOKEN_VARIABLE,
+        "tool_timeout_sec": _TOOL_SECONDS,
+        "default_tools_approval_mode": "approve",
+        "required": True,
+    }
+    pairs = (("-c", f"mcp_servers.{SERVER_NAME}.{key}={json.dumps(it)}") for key, it in settings.items())
+    return tuple(word for pair in pairs for word in pair), {}
+
+
+def _wire_claude(url: str) -> Wiring:
+    server = {"type": "http", "url": url, "headers": {"Authorization": f"Bearer ${{{_TOKEN_VARIABLE}}}"}}
+    config = json.dumps({"mcpServers": {SERVER_NAME: server}})
+    arguments = (f"--mcp-config={config}", f"--allowedTools=mcp__{SERVER_NAME}")
+    return arguments, {"MCP_TOOL_TIMEOUT": str(1000 * _TOOL_SECONDS)}
+
+
+def _wire_opencode(url: str) -> Wiring:
+    server = {
+        "type": "remote",
+        "url": url,
+        "headers": {"Authorization": f"Bearer {{env:{_TOKEN_VARIABLE}}}"},
+        "oauth": False,
+        "timeout": 1000 * _TOOL_SECONDS,
+    }
+    try:
+        config = json.loads(os.environ.get("OPENCODE_CONFIG_CONTENT") or "{}")
+        config["mcp"] = config.get("mcp", {}) | {SERVER_NAME: server}
+    except (ValueError, TypeError, AttributeError) as error:
+        raise BadInput(
+            "OPENCODE_CONFIG_CONTENT must be a plain JSON object, so that the tools can be added to it; "
+            "take its comments out, or give the specialist `tools: false`"
+        ) from error
+    return (), {"OPENCODE_CONFIG_CONTENT": json.dumps(config)}
 
 
 @dataclass(frozen=True)
@@ -31,6 +91,8 @@ class CodingAgent:
     package: str
     login_advice: str
     read: Callable[[str], AgentOutput]
+    wire: Callable[[str], Wiring]
+    """What makes it use the MCP server at a URL."""
 
     @property
     def program(self) -> str:
@@ -65,6 +127,7 @@ CODING_AGENTS = {
         package="@openai/codex",
         login_advice="Run `codex login`, or set CODEX_API_KEY.",
         read=read_codex,
+        wire=_wire_codex,
     ),
     "claude": CodingAgent(
         # It refuses to bypass its permissions as root, so they are granted one by one.
@@ -86,6 +149,7 @@ CODING_AGENTS = {
         package="@anthropic-ai/claude-code",
         login_advice="Run `claude auth login`, or set ANTHROPIC_API_KEY.",
         read=read_claude,
+        wire=_wire_claude,
     ),
     "opencode": CodingAgent(
         # Without a title it pays a model to make one, and leaves that out of the cost.
@@ -104,5 +168,6 @@ CODING_AGENTS = {
         package="opencode-ai",
         login_advice="Run `opencode auth login`, or name your provider's key in the specialist's `env`.",
         read=read_opencode,
+        wire=_wire_opencode,
     ),
 }

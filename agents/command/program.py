@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from trialforge.agents.command.agent_output import OUT_OF_QUOTA, AgentFault, AgentOutput
-from trialforge.agents.command.coding_agents import CODING_AGENTS
+from trialforge.agents.command.coding_agents import CODING_AGENTS, ToolServer
 from trialforge.agents.model.cost import Usage, cost_of
 from trialforge.agents.protocol import Workbench
 from trialforge.config.specialists import CommandSpec
@@ -30,20 +30,27 @@ class PlainProgram:
     def __init__(self, spec: CommandSpec) -> None:
         self._spec = spec
 
-    def command_line(self, *, confined: bool) -> str:
+    def command_line(self, *, confined: bool, tools: ToolServer | None = None) -> str:
         return self._spec.command or ""
 
-    def environment(self) -> dict[str, str]:
+    def environment(self, tools: ToolServer | None = None) -> dict[str, str]:
         named = self._spec.env
-        return {
+        kept = {
             name: value for name, value in os.environ.items() if name in named or _HARMLESS.fullmatch(name)
         }
+        if tools is None:
+            return kept
+        direct = ",".join(filter(None, (kept.get("no_proxy") or kept.get("NO_PROXY"), "127.0.0.1")))
+        return kept | tools.variables | {"no_proxy": direct, "NO_PROXY": direct}
+
+    def redacted(self, text: str) -> str:
+        return redact(text, secrets_in_environment(self._spec.env))
 
     def writable(self) -> tuple[Path, ...]:
         return ()
 
     def end_of(self, stream: str) -> str:
-        clean = redact(stream, secrets_in_environment(self._spec.env)).strip()
+        clean = self.redacted(stream).strip()
         return tail(printable(clean), _KEPT_CHARACTERS)
 
     def read(self, outcome: Outcome, prompt: str, bench: Workbench) -> AgentOutput:
@@ -68,18 +75,20 @@ class AgentProgram(PlainProgram):
                 f"install it with `npm install -g {self._agent.package}`"
             )
 
-    def command_line(self, *, confined: bool) -> str:
-        return self._agent.command_line(self._spec.model, self._spec.args, confined=confined)
+    def command_line(self, *, confined: bool, tools: ToolServer | None = None) -> str:
+        wiring = self._agent.wire(tools.url)[0] if tools else ()
+        return self._agent.command_line(self._spec.model, (*wiring, *self._spec.args), confined=confined)
 
-    def environment(self) -> dict[str, str]:
+    def environment(self, tools: ToolServer | None = None) -> dict[str, str]:
         own = {name: os.environ[name] for name in self._agent.variables if name in os.environ}
-        return {**self._agent.settings, **own, **super().environment()}
+        wiring = self._agent.wire(tools.url)[1] if tools else {}
+        return {**self._agent.settings, **own, **super().environment(tools), **wiring}
 
     def writable(self) -> tuple[Path, ...]:
         return self._agent.own_folders()
 
-    def end_of(self, stream: str) -> str:
-        return super().end_of(redact(stream, self._agent.login_secrets()))
+    def redacted(self, text: str) -> str:
+        return super().redacted(redact(text, self._agent.login_secrets()))
 
     def read(self, outcome: Outcome, prompt: str, bench: Workbench) -> AgentOutput:
         """Books what it used, and raises `ModelRefused` for a fault that no retry mends."""

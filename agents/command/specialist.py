@@ -3,7 +3,11 @@
 import logging
 import os
 import subprocess
+from collections.abc import Callable
+from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tenacity import wait_exponential
 
@@ -12,7 +16,7 @@ from trialforge.agents.brief.templates import render
 from trialforge.agents.command.agent_output import AgentOutput
 from trialforge.agents.command.coding_agents import CODING_AGENTS
 from trialforge.agents.command.program import AgentProgram, PlainProgram
-from trialforge.agents.protocol import Setup, Workbench
+from trialforge.agents.protocol import Setup, ToolRefused, Workbench
 from trialforge.config.specialists import CommandSpec
 from trialforge.config.task import Task
 from trialforge.errors import HarnessFault, ModelUnavailable
@@ -26,7 +30,11 @@ from trialforge.sandbox.protocol import Outcome
 from trialforge.text import one_line
 from trialforge.units import format_duration
 
+if TYPE_CHECKING:
+    from trialforge.agents.command.tool_access import ToolAccess
+
 ROUNDS = 3
+_COPY_SECONDS = 600
 FIRST_WAIT = 5.0
 _LONGEST_WAIT = 120
 
@@ -64,24 +72,51 @@ class CommandSpecialist:
         self._shell = Shell()
 
     def propose(self, brief: Brief, bench: Workbench) -> Proposal:
-        _start_repository(bench.checkout)
+        access = self._tool_access(brief, bench)
+        _start_repository(access.folder if access else bench.checkout)
         try:
-            return self._edit_and_repair(brief, bench)
+            return self._edit_and_repair(brief, bench, access)
+        except ToolRefused as refusal:
+            return Proposal(hypothesis="", gave_up=str(refusal))
         finally:
             remove_tree(bench.checkout / ".git")
 
-    def _edit_and_repair(self, brief: Brief, bench: Workbench) -> Proposal:
+    def _tool_access(self, brief: Brief, bench: Workbench) -> "ToolAccess | None":
+        if not (bench.experiments and (self._spec.agent if self._spec.tools is None else self._spec.tools)):
+            return None
+        from trialforge.agents.command.tool_access import ToolAccess  # MCP takes a second to load
+
+        confined = partial(
+            self._shell.run,
+            stdin="",
+            env={"PATH": os.environ.get("PATH", os.defpath)},
+            seconds=_COPY_SECONDS,
+            walls=self._walls(brief.task),
+            cancel=bench.cancel,
+        )
+        return ToolAccess(brief, bench, confined, self._program.redacted)
+
+    def _edit_and_repair(self, brief: Brief, bench: Workbench, access: "ToolAccess | None") -> Proposal:
         briefing = brief.render(self._spec.brief_tokens)
         if self._spec.agent:
             briefing += f"\n\n{render('command_agent.md.jinja', brief.task.prompts)}\n"
+        if access:
+            briefing += f"\n\n{render('command_tools.md.jinja', brief.task.prompts, **access.draft.offer)}\n"
+        run = partial(self._run, brief=brief, bench=bench, access=access)
         stdin, seconds_left = briefing, self._spec.timeout
         hypothesis = "(the command printed no hypothesis)"
         for rounds_left in reversed(range(ROUNDS)):
-            outcome, output = self._run_through_outages(stdin, seconds_left, brief, bench)
+            outcome, output = self._run_through_outages(run, stdin, seconds_left, brief, bench)
             seconds_left -= outcome.seconds
+            if access and access.draft.done:
+                return access.draft.proposal()
             hypothesis = output.message or hypothesis
             if output.fault or not outcome.succeeded:
                 return Proposal(hypothesis=hypothesis, gave_up=self._why(outcome, output))
+            if access:
+                access.collect()
+                if access.draft.outcomes and not (access.draft.landed and access.draft.may_submit):
+                    return Proposal(hypothesis=hypothesis, gave_up="It has no revision.")
             bench.save(Proposal(hypothesis=hypothesis))
             failure = bench.smoke() if rounds_left else None
             if failure is None or failure.label in ("no_edit", "harness_abort") or not self._may_run(bench):
@@ -97,13 +132,13 @@ class CommandSpecialist:
         return not self._spec.agent or bench.may_spend()
 
     def _run_through_outages(
-        self, stdin: str, seconds: float, brief: Brief, bench: Workbench
+        self, run: Callable[[str, float], Outcome], stdin: str, seconds: float, brief: Brief, bench: Workbench
     ) -> tuple[Outcome, AgentOutput]:
         who, prompt = f"Specialist {self._spec.name}", stdin
 
         def attempt() -> tuple[Outcome, AgentOutput]:
             nonlocal prompt
-            outcome = self._run(prompt, seconds, brief, bench)
+            outcome = run(prompt, seconds)
             output = self._program.read(outcome, prompt, bench)
             if not output.fault or output.fault.cause != "outage" or not self._may_run(bench):
                 return outcome, output
@@ -128,18 +163,25 @@ class CommandSpecialist:
                 f"{outage}\nRun again to continue, or raise `patience` to outlast its quota's window."
             ) from None
 
-    def _run(self, stdin: str, seconds: float, brief: Brief, bench: Workbench) -> Outcome:
-        program = self._program
-        walls = Walls(self._hidden, _measured_with(brief.task), program.writable())
-        return self._shell.run(
-            program.command_line(confined=self._confined),
-            bench.checkout,
-            stdin=stdin,
-            env=program.environment() | {"TRIAL_ID": str(brief.trial)},
-            seconds=seconds,
-            walls=walls if self._confined else None,
-            cancel=bench.cancel,
-        )
+    def _run(
+        self, stdin: str, seconds: float, brief: Brief, bench: Workbench, access: "ToolAccess | None"
+    ) -> Outcome:
+        """The time that its tools take is off its clock, and out of the outcome's seconds."""
+        before = access.seconds_in_tools() if access else 0
+        with access.served() if access else nullcontext() as tools:
+            return self._shell.run(
+                self._program.command_line(confined=self._confined, tools=tools),
+                access.folder if access else bench.checkout,
+                stdin=stdin,
+                env=self._program.environment(tools) | {"TRIAL_ID": str(brief.trial)},
+                seconds=seconds,
+                walls=self._walls(brief.task),
+                cancel=bench.cancel,
+                paused=lambda: access.seconds_in_tools() - before if access else 0,
+            )
+
+    def _walls(self, task: Task) -> Walls | None:
+        return Walls(self._hidden, _measured_with(task), self._program.writable()) if self._confined else None
 
     def _why(self, outcome: Outcome, output: AgentOutput) -> str:
         if outcome.ending == "timeout":
@@ -154,7 +196,9 @@ def _measured_with(task: Task) -> tuple[Path, ...]:
     """What a command may read but not change, since a change would move scores."""
     data = [stage.data_for(split) for stage in task.stages.named().values() for split in ("dev", "test")]
     python = find_interpreter(task.python, task.env.get("LD_LIBRARY_PATH", "")).essentials
-    return tuple(filter(None, (task.recipe, task.prompts, *task.knowledge, *task.mounts, *data, *python)))
+    return tuple(
+        filter(None, (task.recipe, task.prompts, task.library, *task.knowledge, *task.mounts, *data, *python))
+    )
 
 
 def _start_repository(checkout: Path) -> None:

@@ -1,13 +1,14 @@
 """A proposal in the making: what has landed in the checkout, and the repairs that are left."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from trialforge.agents.brief.build import Brief
+from trialforge.agents.brief.template_values import trial_view
 from trialforge.agents.brief.templates import render
 from trialforge.agents.editing.apply import Edit, apply_edits, list_files
 from trialforge.agents.editing.match import EditRefused
 from trialforge.agents.editing.parse_reply import parse_reply
-from trialforge.agents.protocol import Workbench
+from trialforge.agents.protocol import Results, Workbench
 from trialforge.records import Constant, Failure, Proposal
 from trialforge.text import one_line
 
@@ -26,8 +27,31 @@ class Draft:
         self.done = False
         self.problem = ""
         """Why the last attempt did not land."""
+        self.declined: str | None = None
+        self.outcomes = 0
+        """How often it has waited for one."""
         self._repairs = 0
         self._idea_stands = False
+
+    @property
+    def may_submit(self) -> bool:
+        return self.bench.experiments is None or self.bench.experiments.may_submit
+
+    @property
+    def offer(self) -> dict[str, object]:
+        """What the prompts may say that the tools do."""
+        if (experiments := self.bench.experiments) is None:
+            return {"experiments": False, "turns": None, "library": False, "waits": False, "run_seconds": 0}
+        spec, withheld = self.brief.specialist, experiments.withheld
+        return {
+            "experiments": True,
+            "turns": spec.llm and spec.llm.max_turns,
+            "library": "library" not in withheld,
+            "waits": "wait" not in withheld,
+            "notes": "note" not in withheld,
+            "tries": 1 if "wait" in withheld else spec.tries,
+            "run_seconds": spec.probe_seconds,
+        }
 
     def prompt(self, name: str, /, **values: object) -> str:
         return render(f"llm_{name}.jinja", self.brief.task.prompts, **values)
@@ -46,6 +70,8 @@ class Draft:
                 self.hypothesis = reply.hypothesis
             if reply.expected_change is not None:
                 self.expected_change = reply.expected_change
+            if self.outcomes and not (self.may_submit and (reply.edits or self.landed)):
+                return self.no_edit()
             if reply.edits:
                 self._idea_stands = True
                 self.apply(reply.edits)
@@ -55,16 +81,33 @@ class Draft:
             return self.send_back("refused", str(refusal))
         return self.submit()
 
-    def submit(self) -> str:
+    def no_edit(self) -> str:
+        """After an outcome, that only means that it has no revision."""
+        if not self.outcomes:
+            return self.send_back("no_edit", "it submitted without an edit")
+        self.done = True
+        return ""
+
+    def submit(self, wait: Callable[[Proposal], Results] | None = None) -> str:
         """Smoke-run the checkout. Returns what to tell the model, unless the draft is done."""
         if self.landed:
             self.bench.save(self.proposal())
         failure = self.bench.smoke()
+        if failure is None and wait:
+            return self.go_on(wait(self.proposal()))
         if failure is None or failure.label == "harness_abort":  # no model can mend the harness
             self.done = True
             return ""
         self._idea_stands = failure.label != "duplicate"
         return self.send_back("failed", failure.feedback, failure)
+
+    def go_on(self, results: Results) -> str:
+        """Begin a revision."""
+        self.hypothesis, self.expected_change, self.constants = "", None, {}
+        self.landed = self._idea_stands = False
+        self.outcomes, self._repairs = self.outcomes + 1, 0
+        views = {"trials": [trial_view(t, 0) for t in results.trials], "head": trial_view(results.head, 0)}
+        return self.prompt("outcome.md", **vars(results) | views)
 
     def send_back(self, kind: str, problem: str, failure: Failure | None = None) -> str:
         self.problem = problem
@@ -80,6 +123,8 @@ class Draft:
         )
 
     def proposal(self) -> Proposal:
+        if self.declined:
+            return Proposal(hypothesis="", declined=self.declined)
         return Proposal(
             hypothesis=one_line(self.hypothesis, _LONGEST_HYPOTHESIS) or "(no hypothesis given)",
             expected_change=self.expected_change,

@@ -2,6 +2,7 @@
 
 import json
 import math
+import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,7 +11,7 @@ from trialforge.agents.constants.find import set_constants
 from trialforge.agents.llm.draft import Draft
 from trialforge.agents.llm.tools import Tools
 from trialforge.agents.model.conversation import Conversation
-from trialforge.agents.model.response import Answer, json_object
+from trialforge.agents.model.response import Answer, Function, json_object
 from trialforge.records import Constant
 
 _MOST_CONSTANTS = 60
@@ -28,7 +29,8 @@ class ReplyMode:
         self.conversation = conversation
 
     def run(self) -> None:
-        self.conversation.start(self.draft.prompt(f"{self.name}.md"), self.brief, self.options())
+        system = self.draft.prompt(f"{self.name}.md", **self.draft.offer)
+        self.conversation.start(system, self.brief, self.options())
         while not self.draft.done:
             answer = self.conversation.ask()
             if answer.cut_off:
@@ -59,14 +61,26 @@ class ToolsMode(ReplyMode):
             self.conversation.tell(self.draft.take_text(answer.text, may_submit=True))
             return
         self.draft.hypothesis = self.draft.hypothesis or answer.text.rpartition("</think>")[2]
+        is_farewell = not self.draft.may_submit  # one more reply, for its notes
         for call in answer.calls:
-            self.conversation.allowance.check()
-            result = Tools(self.draft).run(call.function)
+            result = self._use_tool(call.function)
             if self.draft.done:
                 return
-            if call is answer.calls[-1] and self.conversation.is_last_turn:
+            if call is answer.calls[-1] and self.conversation.is_last_turn and self.draft.may_submit:
                 result += "\n\n" + self.draft.prompt("last_turn.md")
             self.conversation.tell(result, role="tool", tool_call_id=call.id)
+        self.draft.done = is_farewell
+
+    def _use_tool(self, call: Function) -> str:
+        """Off the clock, since it may wait for a slot or a trial. After an outcome the bounds start again."""
+        allowance, outcomes = self.conversation.allowance, self.draft.outcomes
+        allowance.check()
+        left = allowance.deadline - time.monotonic()
+        result = Tools(self.draft).run(call)
+        allowance.deadline = time.monotonic() + left
+        if self.draft.outcomes > outcomes:
+            self.conversation.renew()
+        return result
 
 
 class SchemaMode(ReplyMode):

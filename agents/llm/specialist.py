@@ -57,7 +57,7 @@ class LlmSpecialist:
                 if draft.landed:
                     bench.smoke()
         if conversation.turns:
-            self._keep_count(mode.name, draft.landed)
+            self._keep_count(mode.name, bool(draft.landed or draft.outcomes or draft.declined))
         draft.hypothesis = redact(draft.hypothesis, self._terms.model.secrets)
         draft.problem = redact(draft.problem, self._terms.model.secrets)
         return draft.proposal()

@@ -1,42 +1,26 @@
-"""The tools of a model in tools mode. They reach the checkout and the lineage, and nothing else."""
+"""A specialist's tools. They reach its checkout, the library, the candidate's sandbox and the unsealed lineage."""
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jsonschema
-import yaml
 
+from trialforge.agents.brief.template_values import trial_view
 from trialforge.agents.brief.templates import quoted
 from trialforge.agents.editing.apply import Delete, Replace, Write, list_files, read_text
 from trialforge.agents.editing.match import EditRefused, Replacement
 from trialforge.agents.llm.draft import Draft
+from trialforge.agents.llm.library import library_files, read_document
+from trialforge.agents.llm.tool_schemas import tool_descriptions, tool_schemas
 from trialforge.agents.model.response import Function, json_object
-from trialforge.errors import BadInput
-from trialforge.records import Failure
+from trialforge.agents.protocol import Experiments, ToolRefused
+from trialforge.records import Measurement, present
 from trialforge.text import one_line, tail
 
 LONGEST_RESULT = 12_000
-_TEXT, _INTEGER = {"type": "string"}, {"type": "integer"}
-_PARAMETERS: dict[str, dict[str, dict[str, str]]] = {
-    "list": {},
-    "read": {"path": _TEXT, "from_line": _INTEGER},
-    "search": {"text": _TEXT},
-    "edit": {"path": _TEXT, "old": _TEXT, "new": _TEXT},
-    "write": {"path": _TEXT, "content": _TEXT},
-    "delete": {"path": _TEXT},
-    "check": {},
-    "smoke": {},
-    "trial": {"number": _INTEGER},
-    "sql": {"query": _TEXT},
-    "submit": {"hypothesis": _TEXT, "expected_change": {"type": "number"}},
-}
-_OPTIONAL = ("from_line", "expected_change")
-
-
-def _schema(name: str) -> dict[str, Any]:
-    required = [parameter for parameter in _PARAMETERS[name] if parameter not in _OPTIONAL]
-    return {"type": "object", "properties": _PARAMETERS[name], "required": required}
+_NEED_A_TRY = ("edit", "write", "delete", "smoke", "run", "tune", "checkout", "apply")
 
 
 class Tools:
@@ -45,69 +29,77 @@ class Tools:
     def __init__(self, draft: Draft) -> None:
         self._draft = draft
         self._bench = draft.bench
+        self._schemas = tool_schemas(draft.bench.experiments and draft.bench.experiments.withheld)
+
+    @property
+    def _experiments(self) -> Experiments:
+        return present(self._bench.experiments)
 
     def definitions(self) -> list[dict[str, Any]]:
-        try:
-            described = yaml.safe_load(self._draft.prompt("tools.yaml"))
-            functions = [
-                {"name": name, "description": str(described[name]), "parameters": _schema(name)}
-                for name in _PARAMETERS
-            ]
-        except (yaml.YAMLError, KeyError, TypeError) as error:
-            raise BadInput(
-                f"llm_tools.yaml.jinja in {self._draft.brief.task.prompts} must be YAML with a description "
-                f"for each of {', '.join(_PARAMETERS)}; mend it or remove it ({one_line(str(error), 200)})"
-            ) from error
+        described = tool_descriptions(self._draft.brief.task.prompts, **self._draft.offer)
+        functions = (
+            {"name": name, "description": described[name], "parameters": schema}
+            for name, schema in self._schemas.items()
+        )
         return [{"type": "function", "function": function} for function in functions]
 
     def run(self, call: Function) -> str:
-        if call.name not in _PARAMETERS:
-            return self._refuse(f"There is no tool {call.name!r}; there are {', '.join(_PARAMETERS)}.")
-        given = json_object(call.text)
+        return self.call(call.name, json_object(call.text))
+
+    def call(self, name: str, given: dict[str, Any] | None) -> str:
+        result, experiments = self._result(name, given), self._bench.experiments
+        if experiments and self._draft.may_submit and (head := experiments.moved_head()):
+            result += "\n\n" + self._draft.prompt("head_moved.md", head=trial_view(head, 0))
+        return result
+
+    def _result(self, name: str, given: dict[str, Any] | None) -> str:
+        if (schema := self._schemas.get(name)) is None:
+            return self._refuse(f"There is no tool {name!r}; there are {', '.join(self._schemas)}.")
         if given is None:
             return self._refuse("The arguments are not a JSON object.")
-        arguments = {name: given[name] for name in _PARAMETERS[call.name] if given.get(name) is not None}
-        tool: Callable[..., str] = getattr(self, f"_{call.name}")
+        if name in _NEED_A_TRY and not self._draft.may_submit:
+            return self._refuse("This idea has no try left.")
+        arguments = {key: given[key] for key in schema["properties"] if given.get(key) is not None}
+        tool: Callable[..., str] = getattr(self, f"_{name}")
         try:
-            jsonschema.Draft202012Validator(_schema(call.name)).validate(arguments)
+            jsonschema.Draft202012Validator(schema).validate(arguments)
             return tool(**arguments)
         except jsonschema.ValidationError as error:
             return self._refuse(f"{error.json_path}: {one_line(error.message, 200)}")
-        except EditRefused as refusal:
+        except (EditRefused, ToolRefused) as refusal:
             return self._refuse(str(refusal))
 
     def _refuse(self, why: str) -> str:
         return f"Refused; nothing was changed.\n{_data(why)}"
 
-    def _list(self) -> str:
-        paths = list_files(self._bench.checkout)
-        return _data(
-            "\n".join(path + ("" if self._bench.may_edit(path) else " (read-only)") for path in paths)
-        )
+    def _files(self, library: bool) -> tuple[Callable[[], list[str]], Callable[[str], str | None]]:
+        if library and (folder := self._draft.brief.task.library):
+            return partial(library_files, folder), partial(read_document, folder)
+        return partial(list_files, self._bench.checkout), partial(read_text, self._bench.checkout)
 
-    def _read(self, path: str, from_line: float = 1) -> str:
-        text = read_text(self._bench.checkout, path)
+    def _list(self, library: bool = False) -> str:
+        paths = self._files(library)[0]()
+        marks = ("" if library or self._bench.may_edit(path) else " (read-only)" for path in paths)
+        return _data("\n".join(path + mark for path, mark in zip(paths, marks, strict=True)))
+
+    def _read(self, path: str, from_line: float = 1, library: bool = False) -> str:
+        text = self._files(library)[1](path)
         if text is None:
             return self._refuse(f"{path} does not exist; `list` shows what does.")
-        first = max(1, int(from_line))
-        rest = "\n".join(text.split("\n")[first - 1 :])
-        if len(rest) <= LONGEST_RESULT:
-            return _data(rest)
-        shown = rest[:LONGEST_RESULT].rsplit("\n", 1)[0]
-        following = first + shown.count("\n") + 1
-        return f"{_data(shown)}\nThe file goes on at line {following}."
+        shown, following = _page(text, from_line)
+        return _data(shown) + (f"\nThe file goes on at line {following}." if following else "")
 
-    def _search(self, text: str) -> str:
+    def _search(self, text: str, library: bool = False) -> str:
         """Plain text, since a regular expression can run for ever."""
-        wanted, hits = text.lower(), []
-        for path in list_files(self._bench.checkout):
+        (paths, read), wanted, hits = self._files(library), text.lower(), []
+        for path in paths():
             try:
-                lines = (read_text(self._bench.checkout, path) or "").split("\n")
+                lines = (read(path) or "").split("\n")
             except EditRefused:  # not text
                 continue
-            hits += [
-                f"{path}:{at}: {line[:200]}" for at, line in enumerate(lines, 1) if wanted in line.lower()
-            ]
+            for at, line in enumerate(lines, 1):
+                if (column := line.lower().find(wanted)) >= 0:
+                    hits.append(f"{path}:{at}: {line[max(0, column - 120) :][:200]}")
             if len(hits) > LONGEST_RESULT:
                 break
         return _data("\n".join(hits)) if hits else "No line holds that text."
@@ -129,33 +121,84 @@ class Tools:
         return f"Changed {', '.join(self._draft.apply([edit]))}."
 
     def _check(self) -> str:
-        return _verdict(self._bench.check())
+        return self._verdict(Measurement(failure=self._bench.check()))
 
     def _smoke(self) -> str:
-        return _verdict(self._bench.smoke())
+        experiments = self._bench.experiments
+        return self._verdict(experiments.smoke() if experiments else Measurement(failure=self._bench.smoke()))
 
-    def _trial(self, number: float) -> str:
+    def _verdict(self, found: Measurement) -> str:
+        return self._draft.prompt(
+            "smoke.md",
+            label=found.failure and found.failure.label,
+            feedback=_capped(found.failure.feedback if found.failure else found.feedback, LONGEST_RESULT),
+            stage_seconds=found.stage_seconds,
+            memory=found.peak_memory,
+            log=found.log_tail,
+        )
+
+    def _run(self, command: str, slot: bool = False) -> str:
+        return self._draft.prompt("run.md", probe=self._experiments.run(_encodable(command), slot=slot))
+
+    def _trial(self, number: float, from_line: float = 1) -> str:
         trial = self._bench.trial(int(number)) if number >= 0 else None
         if trial is None:
             return self._refuse(f"There is no trial {number}.")
+        view, (diff, following) = trial_view(trial, 0), _page(trial.diff, from_line)
         return self._draft.prompt(
             "trial.md",
             trial=trial,
-            feedback=_capped(trial.failure.feedback if trial.failure else trial.feedback, 2000),
-            diff=_capped(trial.diff, LONGEST_RESULT // 2),
-            log=tail(trial.evaluations[-1].log_tail if trial.evaluations else "", LONGEST_RESULT // 4),
+            view=view,
+            feedback=_capped(str(view["feedback"]), 2000),
+            diff=diff,
+            from_line=max(1, int(from_line)),
+            next_line=following,
+            log=tail(str(view["log"]), LONGEST_RESULT // 4),
         )
 
     def _sql(self, query: str) -> str:
-        return _data(self._bench.query(query.encode(errors="replace").decode()))
+        return _data(self._bench.query(_encodable(query)))
 
-    def _submit(self, hypothesis: str, expected_change: float = math.nan) -> str:
-        self._draft.hypothesis = hypothesis.strip() or self._draft.hypothesis
+    def _checkout(self, trial: float, keep_edit: bool = False) -> str:
+        self._experiments.checkout(int(trial), keep_edit=keep_edit)
+        self._draft.landed, self._draft.constants = self._experiments.is_edited(), {}
+        return f"Your files hold the code of trial {int(trial)}{', with your edit' if keep_edit else ''}."
+
+    def _apply(self, trial: float) -> str:
+        self._experiments.apply(int(trial))
+        self._draft.landed, self._draft.constants = True, {}
+        return f"Your files hold the edit of trial {int(trial)} too."
+
+    def _note(self, text: str) -> str:
+        self._experiments.note(text)
+        return "Noted."
+
+    def _decline(self, reason: str) -> str:
+        self._draft.declined, self._draft.done = one_line(reason, 600) or "(no reason given)", True
+        return ""
+
+    def _submit(self, hypothesis: str, expected_change: float = math.nan, wait: bool = False) -> str:
+        draft = self._draft
+        draft.hypothesis = hypothesis.strip() or draft.hypothesis
         if abs(expected_change) < 1e300:
-            self._draft.expected_change = expected_change
-        if not self._draft.landed:
-            return self._draft.send_back("no_edit", "it submitted without an edit")
-        return self._draft.submit()
+            draft.expected_change = expected_change
+        return draft.submit(self._experiments.submit if wait else None) if draft.landed else draft.no_edit()
+
+    def _tune(self, constants: list[str], trials: float, hypothesis: str = "") -> str:
+        draft, tune = self._draft, partial(self._experiments.tune, constants=constants, trials=int(trials))
+        draft.hypothesis = hypothesis.strip() or draft.hypothesis
+        return draft.submit(tune) if draft.landed else draft.go_on(tune(None))
+
+
+def _page(text: str, from_line: float) -> tuple[str, int | None]:
+    """As many lines as a result holds, and the next one's number. One too long for a result counts as several."""
+    first, most = max(1, int(from_line)), LONGEST_RESULT - 1
+    lines = [line[at : at + most] for line in text.split("\n") for at in range(0, len(line) or 1, most)]
+    rest = "\n".join(lines[first - 1 :])
+    if len(rest) <= LONGEST_RESULT:
+        return rest, None
+    shown = rest[:LONGEST_RESULT].rsplit("\n", 1)[0]
+    return shown, first + shown.count("\n") + 1
 
 
 def _capped(text: str, characters: int) -> str:
@@ -170,5 +213,5 @@ def _data(text: str) -> str:
     return quoted(_capped(text, LONGEST_RESULT))
 
 
-def _verdict(failure: Failure | None) -> str:
-    return f"Failed: {failure.label}.\n{_data(failure.feedback)}" if failure else "Passed."
+def _encodable(text: str) -> str:
+    return text.encode(errors="replace").decode()

@@ -42,6 +42,12 @@ class Conversation:
         self._terms = terms
         self._account = account
         self._tokens = 0
+        self._earlier_turns = 0
+
+    def renew(self) -> None:
+        """A revision is a proposal of its own, with all of the turns, tokens and time of one."""
+        self._earlier_turns, self._tokens = self.turns, 0
+        self.allowance.deadline = time.monotonic() + self._terms.spec.timeout
 
     def start(
         self, system: str, brief: Callable[[int], str | Sequence[str]], options: dict[str, Any]
@@ -68,14 +74,14 @@ class Conversation:
 
     @property
     def is_last_turn(self) -> bool:
-        return self.turns + 1 >= self._terms.spec.max_turns
+        return self.turns - self._earlier_turns + 1 >= self._terms.spec.max_turns
 
     def ask(self) -> Answer:
         """Raises `Stopped` at a bound."""
         spec, dialect = self._terms.spec, self._terms.model.dialect
         while True:
             self.allowance.check()
-            if self.turns >= spec.max_turns:
+            if self.turns - self._earlier_turns >= spec.max_turns:
                 raise Stopped(f"it used its {spec.max_turns} requests (`max_turns`)")
             if self.turns and not self._account.may_spend():
                 raise Stopped("the cost budget is used up")

@@ -8,6 +8,8 @@ from trialforge.config.fields import Duration, Name, OneOrMore, Section, Text, V
 from trialforge.plugins import check_plugin_name
 
 BUILT_IN = {kind: f"trialforge.agents.{kind}.specialist:create" for kind in ("llm", "tuner", "command")}
+_REVISIONS = 3
+_RUN_SECONDS = 120
 
 
 class _Specialist(Section):
@@ -33,12 +35,29 @@ class _Specialist(Section):
         """The variables whose values are kept out of the lineage."""
         return ()
 
+    @property
+    def tries(self) -> int:
+        """How often it may submit one idea."""
+        return 1 + _REVISIONS
+
+    @property
+    def probe_seconds(self) -> float:
+        return _RUN_SECONDS
+
 
 class _Experimenting(Section):
-    revisions: int = Field(default=3, ge=0)
+    revisions: int = Field(default=_REVISIONS, ge=0)
     """How often it may submit an idea again after it has seen the outcome."""
-    run_timeout: Duration = 120
+    run_timeout: Duration = _RUN_SECONDS
     """Time for one command of its `run` tool."""
+
+    @property
+    def tries(self) -> int:
+        return 1 + self.revisions
+
+    @property
+    def probe_seconds(self) -> float:
+        return self.run_timeout
 
 
 class Price(Section):

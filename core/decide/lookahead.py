@@ -14,6 +14,9 @@ _LEAST_GAP_SECONDS = 1.5
 _LEAST_GAP_SHARE = 0.02
 _MOST_AHEAD = 3
 _RECENT = 32
+_RECENT_PROPOSALS = 12
+_LARGE_SHARE = 0.1
+"""A gain is large from this share of all that the head has gained."""
 
 
 def may_overlap(task: Task) -> bool:
@@ -32,16 +35,36 @@ def starts_within(horizon: float, ages: Sequence[float], slots: int, usual: floa
 
 
 def lookahead(
-    proposal_seconds: Sequence[float], scoring_seconds: float, ages: Sequence[float], slots: int, usual: float
+    proposal_seconds: Sequence[float],
+    scoring_seconds: float,
+    ages: Sequence[float],
+    slots: int,
+    usual: float,
+    large_gains: float = 0,
 ) -> int | None:
     """How many proposals to have under way beyond the slots.
 
     None where a slot would hardly wait for scoring and a proposal: the latest result is then worth more.
+    `large_gains` is the chance that a trial makes the work beside it obsolete. A slot gets no more proposals
+    ahead than are expected to lose before one does.
     """
     proposing = median(proposal_seconds or [0])
     if proposing + scoring_seconds < max(_LEAST_GAP_SECONDS, _LEAST_GAP_SHARE * usual):
         return None
-    return min(_MOST_AHEAD * slots, starts_within(1.1 * proposing + _SUBMIT_SECONDS, ages, slots, usual))
+    most = min(_MOST_AHEAD, (1 - large_gains) / large_gains) if large_gains else _MOST_AHEAD
+    return min(int(most * slots), starts_within(1.1 * proposing + _SUBMIT_SECONDS, ages, slots, usual))
+
+
+def large_gain_chance(state: State) -> float:
+    """From the latest proposals and one imagined large gain, since a fresh baseline is the easiest to beat."""
+    head, baseline = (state.head.score, state.baseline.score) if state.chain else (None, None)
+    if head is None or baseline is None:
+        return 0
+    recent = (trial for trial in state.trials[-_RECENT:] if trial.number > state.epoch)
+    judged = [t for t in recent if t.kind == "proposal" and (t.won or t.finished_at)][-_RECENT_PROPOSALS:]
+    scores = ((t.score, state.trials[t.base].score) for t in judged if t.won and t.base is not None)
+    gains = [abs(ours - theirs) for ours, theirs in scores if ours is not None and theirs is not None]
+    return (1 + sum(gain >= _LARGE_SHARE * abs(head - baseline) for gain in gains)) / (1 + len(judged))
 
 
 def slot_seconds(state: State, task: Task) -> tuple[float, float]:

@@ -35,7 +35,14 @@ def snapshot_recipe(campaign: Campaign, taskfile: TaskFile) -> str:
         return known.digests[RECIPE]
     data = [stage.data_for("dev") for stage in task.stages.named().values()]
     # The task file may lie in the recipe, and its goal and budget may change without a new baseline.
-    ours = [taskfile.path, campaign.ledger.folder.home, *task.knowledge, task.prompts, task.search.policy]
+    ours = [
+        taskfile.path,
+        campaign.ledger.folder.home,
+        *task.knowledge,
+        task.library,
+        task.prompts,
+        task.search.policy,
+    ]
     given = [path for path in (*held_out_paths(taskfile), *data, *task.mounts, *ours) if path]
     exclude = [path for path in given if path.resolve() != task.recipe.resolve()]
     tree = campaign.repository.snapshot_recipe(

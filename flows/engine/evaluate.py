@@ -120,7 +120,9 @@ class Evaluations:
             bool(self.task.stages.smoke or self.task.rules.check) and tree not in self.ledger.state.preflights
         )
 
-    def preflight(self, trial: int, tree: str, gpus: tuple[str, ...], cancel: threading.Event) -> None:
+    def preflight(
+        self, trial: int, tree: str, gpus: tuple[str, ...], cancel: threading.Event, *, predict: bool = False
+    ) -> Measurement:
         """The task's own check, then its smoke stage. The caller holds a slot."""
 
         def attempt() -> Measurement:
@@ -131,9 +133,12 @@ class Evaluations:
                     return Measurement()
                 seed = fresh_seed(self.ledger.state.seed, "smoke", trial)
                 with self._cached_baseline() as baseline:
-                    return self.evaluator.smoke(code, seed=seed, gpus=gpus, cancel=cancel, baseline=baseline)
+                    return self.evaluator.smoke(
+                        code, seed=seed, gpus=gpus, cancel=cancel, baseline=baseline, predict=predict
+                    )
 
         found = with_retries(partial(unspoiled, attempt, self.task, self.ledger, trial), cancel)
         self.ledger.record(
             events.Preflown(trial=trial, tree=tree, seconds=found.seconds, failure=found.failure)
         )
+        return found

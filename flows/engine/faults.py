@@ -10,6 +10,7 @@ from trialforge.decide.next_trial import fresh_seed
 from trialforge.decide.trial_plan import EvaluationRequest
 from trialforge.errors import BadInput, HarnessFault, MachineUnusable, ModelUnavailable
 from trialforge.flows.engine.context import Campaign
+from trialforge.flows.engine.proposing.idea import Idea
 from trialforge.flows.engine.voided import check_task_in_place
 from trialforge.flows.engine.workers import Started, Workers
 from trialforge.records import Failure
@@ -35,6 +36,8 @@ def handle_step_error(campaign: Campaign, key: Hashable, done: Started) -> None:
     except Exception as error:
         # A bug that one proposal sets off is labelled like any fault of ours, or no run would get past it.
         log.error("A fault of the harness: %s", error, exc_info=not isinstance(error, HarnessFault | OSError))
+        if isinstance(key, Idea) and (key := key.open) is None:
+            return  # what it had submitted stands
         if not isinstance(key, int):
             raise
         if campaign.state.trials[key].kind == "merge" and isinstance(error, HarnessFault | OSError):

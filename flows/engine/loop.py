@@ -17,7 +17,8 @@ from trialforge.flows.engine.following.carry import next_carry
 from trialforge.flows.engine.inbox import take_requests
 from trialforge.flows.engine.merge_queue import advance_merge_queue
 from trialforge.flows.engine.pacing import has_room, wants_proposal
-from trialforge.flows.engine.propose import propose
+from trialforge.flows.engine.proposing.idea import ideas_among
+from trialforge.flows.engine.proposing.wiring import proposals_of
 from trialforge.flows.engine.workers import Launch, Step, Workers
 from trialforge.records import Trial, present
 from trialforge.state.messages import trial_name
@@ -61,7 +62,7 @@ def search(campaign: Campaign, launch: Launch) -> Ending:
                     continue
                 if no_time and (state.pending or workers.running):
                     # What runs may finish while the certificate still fits. The rest waits for the next run.
-                    if not workers.running or _lacks_time(campaign, workers, evaluations=0):
+                    if not _can_finish(workers) or _lacks_time(campaign, workers, evaluations=0):
                         return no_time
                 elif isinstance(opened, Ending) and not workers.running:
                     return opened
@@ -77,7 +78,9 @@ def _advance(campaign: Campaign, workers: Workers, trial: Trial) -> bool:
             if trial.kind == "merge" or not (
                 campaign.ending or _lacks_time(campaign, workers, evaluations=1)
             ):
-                workers.start(number, Step("propose", number, name, partial(propose, campaign, trial)))
+                proposals = proposals_of(campaign)
+                idea = proposals.idea(trial, partial(_bars_revision, campaign, workers))
+                workers.start(idea, Step("propose", number, name, partial(proposals.propose, idea)))
         case "commit":
             workers.start(number, Step("submit", number, name, partial(campaign.submissions.submit, trial)))
         case EvaluationRequest():
@@ -91,8 +94,8 @@ def _advance(campaign: Campaign, workers: Workers, trial: Trial) -> bool:
 
 
 def _waiting(campaign: Campaign, workers: Workers) -> list[Trial]:
-    state = campaign.state
-    waiting = [state.trials[number] for number in state.pending - {*state.winners, *workers.running}]
+    state, taken = campaign.state, {*workers.running, *(idea.open for idea in ideas_among(workers.running))}
+    waiting = [state.trials[number] for number in state.pending - {*state.winners, *taken}]
     # A merge holds up every other winner, so it gets a slot first.
     return sorted(waiting, key=lambda trial: (trial.kind != "merge", trial.number))
 
@@ -100,15 +103,15 @@ def _waiting(campaign: Campaign, workers: Workers) -> list[Trial]:
 def _open_trial(campaign: Campaign, workers: Workers) -> Ending | bool:
     """Whether the slots needed one and it started, or the end that bars new trials."""
     state, task = campaign.state, campaign.task
-    if (
-        ending := campaign.ending
-        or campaign.remaining.bars_proposing()
-        or _lacks_time(campaign, workers, evaluations=1)
-    ):
+    if ending := _bars_trials(campaign, workers):
         return ending
     if state.current.to_carry:  # proposals build on the carried head
         return False
-    if not wants_proposal(task, state, campaign.slots, list(campaign.proposal_seconds)):
+    returning = [idea for idea in ideas_among(workers.running) if idea.wants_trial]
+    if len(returning) >= campaign.remaining.left("trials"):
+        return False  # the last trials go to the ideas that have begun
+    revising = sum(not idea.is_blocked for idea in returning)
+    if not wants_proposal(task, state, campaign.slots, list(campaign.proposal_seconds), revising):
         return False
     team = [member.spec for member in campaign.team.values()]
     if (started := next_trial(state, task, team, campaign.policy)) is None:
@@ -119,6 +122,26 @@ def _open_trial(campaign: Campaign, workers: Workers) -> Ending | bool:
         return False
     campaign.ledger.record(started)
     return True
+
+
+def _bars_trials(campaign: Campaign, workers: Workers) -> Ending | None:
+    return (
+        campaign.ending
+        or campaign.remaining.bars_proposing()
+        or _lacks_time(campaign, workers, evaluations=1)
+    )
+
+
+def _bars_revision(campaign: Campaign, workers: Workers) -> str | None:
+    promised = sum(idea.revising for idea in ideas_among(workers.running))
+    if _bars_trials(campaign, workers) or promised >= campaign.remaining.left("trials"):
+        return "The run has no room for another trial."
+    return None
+
+
+def _can_finish(workers: Workers) -> bool:
+    """A specialist that waits for its trial gets nowhere once no evaluation starts."""
+    return len(workers.running) > sum(idea.is_blocked for idea in ideas_among(workers.running))
 
 
 def _lacks_time(campaign: Campaign, workers: Workers, evaluations: int) -> Ending | None:

@@ -3,7 +3,14 @@
 from collections.abc import Sequence
 
 from trialforge.config.task import Task
-from trialforge.decide.lookahead import SET_UP_SECONDS, lookahead, may_overlap, slot_seconds, starts_within
+from trialforge.decide.lookahead import (
+    SET_UP_SECONDS,
+    large_gain_chance,
+    lookahead,
+    may_overlap,
+    slot_seconds,
+    starts_within,
+)
 from trialforge.flows.engine.slots import Slots
 from trialforge.state.fold import State
 
@@ -17,8 +24,11 @@ def has_room(task: Task, state: State, slots: Slots, evaluating: int) -> bool:
     return evaluating < slots.count + min(slots.count, len(slots.scoring)) + min(slots.count, due)
 
 
-def wants_proposal(task: Task, state: State, slots: Slots, proposal_seconds: Sequence[float]) -> bool:
+def wants_proposal(
+    task: Task, state: State, slots: Slots, proposal_seconds: Sequence[float], revising: int = 0
+) -> bool:
+    """`revising` counts the specialists at work on a revision, whose trials have not started."""
     held, scoring = slot_seconds(state, task)
-    ahead = lookahead(proposal_seconds, scoring, slots.ages, slots.count, held)
+    ahead = lookahead(proposal_seconds, scoring, slots.ages, slots.count, held, large_gain_chance(state))
     beyond = 0 if ahead is None else ahead + min(slots.count, len(slots.scoring))
-    return len(state.pending) - len(state.winners) < slots.count + beyond
+    return len(state.pending) - len(state.winners) + revising < slots.count + beyond

@@ -56,7 +56,7 @@ class Workers:
 
     @property
     def evaluating(self) -> int:
-        return sum(step.kind == "evaluate" for step in self.running.values())
+        return sum(step.kind == "evaluate" for step in list(self.running.values()))
 
     def start(self, key: Hashable, step: Step) -> None:
         def work() -> None:

@@ -50,7 +50,7 @@ class AsPrefectTasks:
     def __init__(self) -> None:
         logging.getLogger("prefect.task_runs").addFilter(_is_news)
         self.launched = 0
-        self._latest: dict[int, PrefectFuture[Any]] = {}
+        self._latest: dict[int, tuple[PrefectFuture[Any], Future[None]]] = {}
 
     def __call__(self, step: Step, work: Callable[[], None]) -> Started:
         outcome: Future[None] = Future()
@@ -75,14 +75,16 @@ class AsPrefectTasks:
                 outcome.set_result(None)
 
         # The loop does the waiting. Naming the step before only draws the chain in the UI.
-        before = self._latest.pop(step.trial, None)
+        # A specialist that waits for its trial's outcome is still in its step, so nothing may wait for that.
+        latest = self._latest.pop(step.trial, None)
+        before = latest[0] if latest and latest[1].done() else None
         shown: PrefectFuture[Any] = _TASKS[step.kind].submit(
             step.name, attempt, wait_for=[allow_failure(before)] if before else None, return_state=False
         )
         shown.add_done_callback(settle)
         self.launched += 1
         if step.kind != "evaluate":
-            self._latest[step.trial] = shown
+            self._latest[step.trial] = shown, outcome
         if len(self._latest) > REMEMBERED_TRIALS:
             del self._latest[next(iter(self._latest))]
         return outcome

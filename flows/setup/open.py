@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from trialforge import events
 from trialforge.agents.brief.sources import read_knowledge
 from trialforge.agents.brief.templates import check_prompts
+from trialforge.agents.llm.library import check_library
 from trialforge.config.advisers import adviser_specs
 from trialforge.config.load import TaskFile
 from trialforge.config.run_options import RunOptions
@@ -18,7 +19,7 @@ from trialforge.decide.budget import run_bounds
 from trialforge.decide.gates import with_time_gate
 from trialforge.errors import BadInput, Cancelled
 from trialforge.evaluators.data.digests import Digests, copied_digest, measurement_digests
-from trialforge.evaluators.data.held_out import hidden_paths, key_files
+from trialforge.evaluators.data.held_out import held_out_paths, hidden_paths, key_files
 from trialforge.evaluators.data.packages import changed_packages, installed_packages
 from trialforge.evaluators.data.prepare import prepare
 from trialforge.evaluators.stages import check_secrets
@@ -94,6 +95,7 @@ def open_campaign(taskfile: TaskFile, options: RunOptions, *, searching: bool = 
             campaign, taskfile, digests, packages, hidden, searching=searching
         )
         with campaign.checkout(found[RECIPE] if searching else ledger.state.baseline.commit) as baseline:
+            check_library(task.library, held_out_paths(taskfile), hidden)
             keys = key_files() if mirror or taskfile.downloads else ()
             campaign.team = form_team(campaign.task, specs, baseline, (*hidden, *keys))
         secrets.sources += [source for member in campaign.team.values() for source in member.secrets]

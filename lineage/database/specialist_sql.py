@@ -3,11 +3,13 @@
 import csv
 import io
 import threading
+from collections.abc import Sequence
 
 from trialforge.errors import BadInput
 from trialforge.lineage.database.query import attach_lineage, connect_in_memory, run_query
 from trialforge.lineage.database.schema import create_schema
 from trialforge.lineage.home import CampaignFolder
+from trialforge.records import Trial
 
 SECONDS = 5
 MOST_ROWS = 50
@@ -28,6 +30,16 @@ _COPIED = {
     "probes": "SELECT * FROM lineage.probes WHERE",
     "model_calls": "SELECT * REPLACE (NULL AS prompt, NULL AS reply) FROM lineage.model_calls WHERE",
 }
+
+
+def unsealed_trial(trials: Sequence[Trial], number: int) -> Trial | None:
+    """A trial with no more in it than the SQL shows."""
+    trial = trials[number] if 0 <= number < len(trials) else None
+    if trial is None or (trial.failure and trial.failure.label == "harness_abort"):
+        return None
+    sealed = {"held_out_log_tail": "", "evidence": None, "parts": ()}
+    runs = tuple(run.model_copy(update=sealed) for run in trial.evaluations)
+    return trial.model_copy(update={"evaluations": runs})
 
 
 def query_unsealed(folder: CampaignFolder, query: str) -> str:

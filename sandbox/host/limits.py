@@ -180,11 +180,13 @@ def watch(running: Running, job: Job, cancel: threading.Event, written: Callable
             running.release()
             for thread in watchdog.threads:
                 thread.start()
-            while not running.ended.wait(max(0, min(_TICK, started + caps.seconds - time.monotonic()))):
+            while not running.ended.wait(
+                max(0, min(_TICK, started + job.paused() + caps.seconds - time.monotonic()))
+            ):
                 if cancel.is_set():
                     raise Cancelled
                 delays.tick()
-                watchdog.check("timeout", time.monotonic() - started, caps.seconds)
+                watchdog.check("timeout", time.monotonic() - started - job.paused(), caps.seconds)
                 watchdog.check("output", running.stdout.size + running.stderr.size, caps.output)
                 if job.should_stop() and not running.ended.is_set():
                     watchdog.breaches.append(("stopped", 0))
@@ -200,7 +202,7 @@ def watch(running: Running, job: Job, cancel: threading.Event, written: Callable
         raise HarnessFault(f"the sandbox did not start: {one_line(running.stderr.text(), 400)}")
     if watchdog.fault:
         raise HarnessFault(f"the sandbox cannot watch its command: {watchdog.fault}")
-    seconds = running.ended_at - started
+    seconds = max(0, running.ended_at - started - job.paused())
     if running.killed_for_memory:
         watchdog.peak_memory = max(watchdog.peak_memory, caps.memory)
         watchdog.breaches.insert(0, ("memory", watchdog.peak_memory))

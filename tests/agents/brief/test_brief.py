@@ -214,3 +214,34 @@ def test_building_a_brief_reads_a_bounded_part_of_the_history(long_story, monkey
     monkeypatch.setattr(long_story.state, "trials", Counted(long_story.state.trials))
     build_brief(long_story.state, make_task(), ME, number, 0.01)
     assert 0 < Counted.reads < 2000
+
+
+def test_an_old_overrun_is_held_against_todays_limit():
+    story = Story(**USED)
+    slow = Failure(label="train_budget_overrun", stage="run", feedback="Stopped.", measured=6, limit=6)
+    story.trial("optimizer", "Train longer", failure=slow)
+    text = story.brief(make_task(), ME).render(9000)
+    assert "limit 10s (the limit was 6s then); the head has 2s of headroom" in text
+
+
+def test_a_failure_in_predict_comes_with_its_times_and_without_the_training_log():
+    story = Story()
+    slow = Failure(label="eval_budget_overrun", stage="predict", feedback="Stopped.")
+    failed = story.trial(
+        "optimizer", "Mix", failure=slow, log_tail="step 9", stage_seconds={"run": 3, "predict": 6}
+    )
+    text = story.brief(make_task(), ME, parent=failed).render(9000)
+    assert "Time: run 3s, predict 6s." in text and "step 9" not in text
+
+
+def test_it_gives_each_seeds_score_calls_an_estimate_one_and_says_each_idea_once():
+    story = Story()
+    story.trial("optimizer", "Use warmup", [2.8, 2.6], "keep")
+    story.trial("shape", "Go deeper", [2.9, 2.75])
+    story.measure(failed := story.start("shape"), score=2.5)
+    story.decide(failed, "failed", CRASH)
+    text = story.brief(make_task(budget={"target": 2.699}), ME).render(24_000)
+    assert "by seed: 2.8, 2.6." in text and "By seed: 2.9, 2.75." in text
+    assert "Before it failed it scored 2.5." in text
+    assert "(an estimate)" in text and "The target: 2.699." in text and "aim" not in text
+    assert [text.count(idea) for idea in ("Use warmup", "Go deeper")] == [1, 1]

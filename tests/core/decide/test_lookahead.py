@@ -1,6 +1,8 @@
 import pytest
 
-from trialforge.decide.lookahead import lookahead, starts_within
+from tests.support.lineages import Story
+from trialforge import events
+from trialforge.decide.lookahead import large_gain_chance, lookahead, starts_within
 
 
 def test_a_quick_proposal_waits_for_the_latest_result():
@@ -24,3 +26,14 @@ def test_proposals_slower_than_evaluations_run_side_by_side_up_to_a_bound():
 
 def test_a_free_slot_counts_as_just_taken():
     assert starts_within(3, [], slots=2, usual=2) == starts_within(3, [0, 0], slots=2, usual=2) == 2
+
+
+def test_no_proposal_starts_ahead_until_one_has_lost_and_few_while_gains_are_large():
+    story, ahead = Story(), []
+    for score, won in [(2.0, True), (2.1, False), (1.5, True), *[(1.6, False)] * 8]:
+        ahead.append(lookahead([400], 0, [1], 1, 2, large_gain_chance(story.state)))
+        story.measure(number := story.start("ada"), score=score)
+        if won:
+            story.tell(events.Won(trial=number, reason=""))
+        story.decide(number, "keep" if won else "discard")
+    assert ahead == [0, 0, 0, 0, 0, 1, 1, 1, 2, 2, 2]

@@ -1,0 +1,1 @@
+"""What stands behind a specialist's workbench: its trials, its checkout and its experiments."""
