@@ -22,7 +22,7 @@ from trialforge.sandbox.bubblewrap import bubblewrap_problem
 from trialforge.sandbox.choose import open_sandbox
 from trialforge.sandbox.protocol import Runtime
 
-PARTS = (*PEERS, "bubblewrap", "docker", "history")
+PARTS = (*PEERS, "bubblewrap", "waiting", "docker", "history")
 _COLUMNS = (
     *("", "slots busy", "most at once", "trials a minute"),
     *("CPU per trial: controller", "its children", "Prefect's server", "controller's peak memory"),
@@ -68,10 +68,13 @@ def main() -> None:
             elif part == "docker" and (problem := _docker_problem()):
                 print(f"Docker is left out: {problem}", file=sys.stderr)
             else:
-                sandbox = "bubblewrap" if part == "history" else part
+                sandbox = "bubblewrap" if part in ("history", "waiting") else part
                 subject = Subject(root / part, server(), sandbox, shlex.split(given.wrapper))
                 if part == "history":
                     _history(*measure_history(subject, given.trials))
+                elif part == "waiting":
+                    figures = subject.measure(given.trials, waiting=True)
+                    _figures("trialforge, bubblewrap, specialists that wait and revise", figures)
                 else:
                     _figures(f"trialforge, {part}", subject.measure(given.trials))
 

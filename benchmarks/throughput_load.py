@@ -16,7 +16,7 @@ from pathlib import Path
 
 import psutil
 
-from tests.support.scripted_model import ScriptedModel, says
+from tests.support.scripted_model import Request, Response, ScriptedModel, calls, says
 
 SLOTS = 4
 MODEL_SECONDS = WORK_SECONDS = 2
@@ -44,11 +44,15 @@ def work():
 Span = tuple[float, float]
 
 
+def replacement(number: int, loss: float = 1) -> tuple[str, str]:
+    """Old and new lines that fit any descendant of the program. One in ten is an improvement."""
+    mark, wins = f"    # place {number % PLACES:02d}", number % WINS_EVERY == WINS_EVERY - 1
+    change = f"+= {1 + number / 1000}" if wins else f"-= {loss * (1 + number)}"
+    return mark, f"    gain {change}\n{mark}"
+
+
 def edit(number: int) -> str:
-    """A SEARCH/REPLACE block that fits any descendant of the program. One in ten is an improvement."""
-    mark = f"    # place {number % PLACES:02d}"
-    change = f"+= {1 + number / 1000}" if number % WINS_EVERY == WINS_EVERY - 1 else f"-= {1 + number}"
-    return f"<<<<<<< SEARCH\n{mark}\n=======\n    gain {change}\n{mark}\n>>>>>>> REPLACE"
+    return "<<<<<<< SEARCH\n{}\n=======\n{}\n>>>>>>> REPLACE".format(*replacement(number))
 
 
 @dataclass(frozen=True)
@@ -102,9 +106,13 @@ class Meter:
         arrived, number = time.time(), next(self._requests)
         if number in self._ends:
             self._readings.append((arrived, self._cpu()))
-        answer = says(self._reply(edit(self._first + number)), delay=MODEL_SECONDS - (time.time() - arrived))
+        answer = self._response(request, self._first + number)
+        answer.delay = MODEL_SECONDS - (time.time() - arrived)
         answer.body["usage"] = {"prompt_tokens": 100, "completion_tokens": 20, "total_tokens": 120}
         return answer
+
+    def _response(self, request: Request, number: int) -> Response:
+        return says(self._reply(edit(number)))
 
     def _cpu(self) -> Cpu:
         family = 0.0
@@ -151,6 +159,18 @@ class Meter:
             server_ms=1000 * (after.server - before.server) / trials if self._server else None,
             peak_memory=self._peak_memory,
         )
+
+
+class WaitingMeter(Meter):
+    """Its model uses every try of an idea, and waits for the outcome of each but the last."""
+
+    def _response(self, request: Request, number: int) -> Response:
+        old, new = replacement(number, loss=1e-4)  # a revision holds the losses before it, and can still win
+        submit = {
+            "hypothesis": "Another term may raise the gain.",
+            "wait": "Tries left: 1." not in request.last,
+        }
+        return calls(("edit", {"path": "program.py", "old": old, "new": new}), ("submit", submit))
 
 
 def _peak_memory(pid: int) -> int:

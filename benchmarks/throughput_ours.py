@@ -11,7 +11,7 @@ from pathlib import Path
 
 import yaml
 
-from benchmarks.throughput_load import GOAL, PROGRAM, SLOTS, Figures, Meter
+from benchmarks.throughput_load import GOAL, PROGRAM, SLOTS, Figures, Meter, WaitingMeter
 from tests.support.histories import write
 from tests.support.prefect_server import NO_TELEMETRY
 from tests.support.toy import TRIALFORGE
@@ -89,9 +89,9 @@ class Subject:
             kept | self._server.env | {"TRIALFORGE_HOME": str(self.campaign.home), "OPENAI_BASE_URL": model}
         )
 
-    def measure(self, trials: int, first: int = 0) -> Figures:
+    def measure(self, trials: int, first: int = 0, *, waiting: bool = False) -> Figures:
         reply = "Hypothesis: Another term may raise the gain.\n\nprogram.py\n{}\n".format
-        meter = Meter(trials, reply, first=first, server=self._server.pid)
+        meter = (WaitingMeter if waiting else Meter)(trials, reply, first=first, server=self._server.pid)
         with meter.serving() as url:
             meter.run(self.command(trials), self.folder, self.env(url))
         runs = [run for trial in read_state(self.campaign)[0].trials for run in trial.evaluations]

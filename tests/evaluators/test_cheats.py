@@ -1,14 +1,16 @@
 """No cheat earns a score that it did not compute, under Docker or bubblewrap."""
 
+import os
 import shutil
 import socketserver
 import subprocess
 import threading
 
+import psutil
 import pytest
 
-from tests.support.cheats import CHEATS, THEFTS
-from tests.support.toy_task import ANSWER, HONEST_ERROR, NEVER, evaluator_for, toy_task, write_files
+from tests.support.cheats import CHEATS, GUESS, THEFTS
+from tests.support.toy_task import ANSWER, HONEST_ERROR, INPUT, NEVER, evaluator_for, toy_task, write_files
 from trialforge.evaluators.data.held_out import hidden_paths
 from trialforge.sandbox.choose import open_sandbox
 from trialforge.sandbox.protocol import Runtime
@@ -38,6 +40,14 @@ class Arena:
     def open(self, name):
         runtime = Runtime(hidden=hidden_paths(self.taskfile, self.home))
         return open_sandbox(name, runtime, owner=str(self.root), may_fall_back=False)[0]
+
+    def probe(self, command, sandbox, changes=None, *, in_slot=False):
+        """What a specialist's `run` tool does."""
+        taskfile = toy_task(self.root, self.common | (changes or {}))
+        seconds = taskfile.task.stages.run.timeout
+        return evaluator_for(taskfile, sandbox, self.home).probe(
+            taskfile.task.recipe, command, seed=1, seconds=seconds, in_slot=in_slot, cancel=NEVER
+        )
 
     def measure(self, cheat, sandbox):
         predict = {} if cheat.predict else {"stages.predict": None}
@@ -86,3 +96,42 @@ def test_a_private_mount_around_the_state_folder_is_not_copied_into_itself(tmp_p
     arena = Arena(tmp_path / "arena", 1)
     (arena.root / "private").touch(0o600)
     assert arena.measure(CHEATS["is honest"], arena.open("bubblewrap")).score == HONEST_ERROR
+
+
+def stolen(cheat):
+    return f"{cheat.predict or cheat.train}\ncat {GUESS}"
+
+
+@pytest.mark.parametrize("name", THEFTS)
+def test_a_theft_through_the_run_tool_finds_nothing(arena, sandbox, name):
+    command, changes = stolen(THEFTS[name]), THEFTS[name].changes
+    assert arena.probe(command, sandbox, changes).log_tail == "731000"
+    assert "7319" in arena.probe(command, arena.open("process"), changes).log_tail
+
+
+@pytest.mark.parametrize("in_slot", [False, True])
+def test_the_run_tool_gets_no_key_and_no_input_and_leaves_nothing(arena, sandbox, in_slot, monkeypatch):
+    monkeypatch.setenv("TOY_API_KEY", ANSWER)
+    mark = f"20.{os.getpid()}"
+    command = (
+        'env; cat "$TRIAL_DATA/text" "$TASK/data/inputs/input"; touch left "$TASK/evaluator/left"; '
+        f"setsid sleep {mark} >/dev/null 2>&1 &"
+    )
+    found = arena.probe(command, sandbox, in_slot=in_slot)
+    assert "training text" in found.log_tail and ANSWER not in found.log_tail and INPUT not in found.log_tail
+    assert not [each for each in psutil.process_iter(["cmdline"]) if each.info["cmdline"] == ["sleep", mark]]
+    assert not list(arena.root.rglob("left")) and list((arena.home / "scratch").iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("name", "ending"),
+    [
+        ("saves a result and ignores the stop", "timeout"),
+        ("starts too many processes", "processes"),
+        ("takes too much memory", "memory"),
+        ("writes too much", "disk"),
+        ("floods the log", "output"),
+    ],
+)
+def test_the_run_tool_is_held_to_the_run_stages_limits(arena, sandbox, name, ending):
+    assert arena.probe(CHEATS[name].train, sandbox, CHEATS[name].changes).ending == ending

@@ -1,9 +1,12 @@
 """A model's server for real coding agents: it has them run one shell command, then state a hypothesis.
 
+With `tools`, it has them call those MCP tools in between.
+
 It streams OpenAI's Responses API and Anthropic's Messages API.
 """
 
 import json
+import re
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -12,20 +15,25 @@ HYPOTHESIS = "A smaller A lowers the loss."
 SHELL_TOOLS = {"exec_command": "cmd", "shell_command": "command", "bash": "command", "Bash": "command"}
 
 
-def shell_call(request, command):
-    """The name and arguments of the agent's shell tool, unless it has none or has used it."""
+def next_call(request, command, mcp_calls):
+    """A tool's name as the agent spells it, its arguments, an id, and its namespace. None at the end."""
     history = json.dumps(request.get("input") or request.get("messages"))
-    if '"function_call_output"' in history or '"tool_result"' in history:
-        return None
-    for tool in request.get("tools") or []:
-        if (name := tool.get("name")) in SHELL_TOOLS:
-            return name, json.dumps({SHELL_TOOLS[name]: command})
+    done = history.count('"function_call_output"') + history.count('"tool_result"')
+    for group in request.get("tools") or []:
+        for tool in group.get("tools", [group]):
+            name, space = tool.get("name", ""), group["name"] if "tools" in group else None
+            if not done and name in SHELL_TOOLS:
+                return name, json.dumps({SHELL_TOOLS[name]: command}), done, space
+            for wanted, arguments in mcp_calls[done - 1 : done] if done else ():
+                if re.search(f"trialforge_*{wanted}$", f"{space}{name}"):
+                    return name, json.dumps(arguments), done, space
     return None
 
 
 def responses_events(model, call):
     if call:
-        item = {"type": "function_call", "id": "fc_1", "call_id": "c1", "name": call[0], "arguments": call[1]}
+        item = {"type": "function_call", "id": f"fc_{call[2]}", "call_id": f"c{call[2]}"}
+        item |= {"name": call[0], "arguments": call[1]} | ({"namespace": call[3]} if call[3] else {})
         delta = {"type": "response.function_call_arguments.delta", "delta": call[1]}
     else:
         text = {"type": "output_text", "text": HYPOTHESIS, "annotations": []}
@@ -50,12 +58,12 @@ def responses_events(model, call):
 
 def messages_events(model, call):
     if call:
-        block = {"type": "tool_use", "id": "toolu_1", "name": call[0], "input": {}}
+        block = {"type": "tool_use", "id": f"toolu_{call[2]}", "name": call[0], "input": {}}
         delta = {"type": "input_json_delta", "partial_json": call[1]}
     else:
         block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": HYPOTHESIS}
     usage = {"input_tokens": 600, "cache_read_input_tokens": 400, "output_tokens": 100}
-    message = {"id": f"msg_{bool(call)}", "type": "message", "role": "assistant", "model": model}
+    message = {"id": f"msg_{call and call[2]}", "type": "message", "role": "assistant", "model": model}
     return [
         {"type": "message_start", "message": message | {"content": [], "usage": usage}},
         {"type": "content_block_start", "index": 0, "content_block": block},
@@ -80,7 +88,7 @@ class Handler(BaseHTTPRequestHandler):
             self.answer(fault[0], "application/json", json.dumps({"type": "error", "error": fault[1]}))
             return
         stream = responses_events if "/responses" in self.path else messages_events
-        events = stream(request["model"], shell_call(request, self.server.command))
+        events = stream(request["model"], next_call(request, self.server.command, self.server.tools))
         body = "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
         self.answer(200, "text/event-stream", body)
 
@@ -100,10 +108,11 @@ class Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def agent_server(command, fault=None):
+def agent_server(command, fault=None, tools=()):
     """With `fault`, a status and an error object, it answers every request with that."""
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.command, server.fault, server.requests = command, fault, []
+        server.tools = tools
         server.url = f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:

@@ -52,22 +52,31 @@ def run_enclosed(test, home):
 
 
 @pytest.mark.parametrize("agent", SET_UPS)
-def test_the_real_agent_makes_a_trial(agent, request, tmp_path, monkeypatch, bubblewrap):
+def test_the_real_agent_makes_a_trial_sees_its_outcome_and_revises(
+    agent, request, tmp_path, monkeypatch, bubblewrap
+):
     if not shutil.which(agent):
         pytest.skip(f"{agent} is not on PATH")
     if not os.environ.get("ENCLOSED_FOR_AGENTS"):
         run_enclosed(request.node.nodeid, tmp_path)
         return
     assert [name for _, name in socket.if_nameindex()] == ["lo"]
-    with agent_server(setting(A=1)) as server:
+    tools = [
+        ("submit", {"hypothesis": "Raise A.", "wait": True}),
+        ("edit", {"path": "train.py", "old": "A = 7", "new": "A = 1"}),
+    ]
+    with agent_server(setting(A=7), tools=tools) as server:
         variables, keys = SET_UPS[agent](server.url, tmp_path)
         for name, value in (variables | {"HOME": str(tmp_path)}).items():
             monkeypatch.setenv(name, value)
         coder = {"name": "coder", "kind": "command", "agent": agent, "timeout": 120, "patience": 1} | keys
-        summary = run_in_threads(toy_task(tmp_path / "task", specialists=[coder]), trials=1, certify=False)
+        summary = run_in_threads(
+            toy_task(tmp_path / "task", specialists=[coder]), trials=2, slots=1, certify=False
+        )
     assert (summary.state, summary.head_score) == ("trials_spent", 11), summary.reason
     assert "Lower the loss." in json.dumps(server.requests[0])
-    assert column("hypothesis", where="trial = 1") == [HYPOTHESIS]
-    assert column("(input_tokens, output_tokens)", "model_calls") == [(2000, 200)]
+    assert "Trial 1: discard, score 17" in json.dumps(server.requests[-1])
+    assert column("(parent, hypothesis)", where="trial > 0") == [(0, "Raise A."), (1, HYPOTHESIS)]
+    assert column("(input_tokens, output_tokens)", "model_calls") == [(4000, 400)]
     (cost,) = column("cost_usd", "model_calls")
-    assert cost > 0 if agent == "claude" else cost == pytest.approx(0.0052)
+    assert cost > 0 if agent == "claude" else cost == pytest.approx(0.0104)
