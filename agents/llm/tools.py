@@ -29,7 +29,7 @@ class Tools:
     def __init__(self, draft: Draft) -> None:
         self._draft = draft
         self._bench = draft.bench
-        self._schemas = tool_schemas(draft.bench.experiments and draft.bench.experiments.withheld)
+        self._schemas = tool_schemas(draft.bench.experiments.withheld if draft.bench.experiments else None)
 
     @property
     def _experiments(self) -> Experiments:
