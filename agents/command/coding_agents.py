@@ -108,7 +108,8 @@ class CodingAgent:
     def login_secrets(self) -> tuple[str, ...]:
         """The tokens in its login file, which it renews as it runs."""
         try:
-            return tuple(_TOKEN_IN_JSON.findall((self.own_folders()[0] / self.login_file).read_text()))
+            login = (self.own_folders()[0] / self.login_file).read_text(errors="replace")
+            return tuple(_TOKEN_IN_JSON.findall(login))
         except OSError:  # it has a key instead
             return ()
 

@@ -33,7 +33,8 @@ class Lab:
 
     def propose(self, specialist):
         self.train.write_text(SOURCE)
-        task = SimpleNamespace(prompts=self.prompts, parameters={})
+        stages = SimpleNamespace(run=SimpleNamespace(command="python train.py"))
+        task = SimpleNamespace(prompts=self.prompts, parameters={}, env={}, stages=stages)
         brief = SimpleNamespace(task=task, parts=self._parts, files=None)
         bench = Workbench(
             save=lambda proposal: None,

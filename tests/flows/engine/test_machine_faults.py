@@ -159,7 +159,7 @@ def test_the_next_holder_removes_drafts_but_not_one_that_may_be_in_use(home):
     folder = CampaignFolder(home, "night")
     drafts = [
         folder.artifacts / ".partial-a/weights",
-        folder.repository / "tmp_a",
+        folder.repository / ".draft-a",
         folder.requests / ".draft-a",
     ]
     for draft in (*drafts, young := folder.requests / ".draft-b"):
