@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from trialforge.api.auditing import audit
     from trialforge.api.campaigns import ablate, certify, run, submit
     from trialforge.api.checking.run import check
     from trialforge.api.exporting import export
@@ -19,6 +20,7 @@ __all__ = [
     "BadInput",
     "TrialforgeError",
     "ablate",
+    "audit",
     "certify",
     "check",
     "export",
@@ -47,6 +49,7 @@ _MODULES = (
     "api.importing",
     "api.exporting",
     "api.checking.run",
+    "api.auditing",
     "api.campaigns",
 )
 

@@ -7,6 +7,7 @@ import sys
 import typer
 
 from trialforge.cli.commands import (
+    auditing,
     comparing,
     exchange,
     onboarding,
@@ -27,7 +28,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for commands in (onboarding, running, reading, report, steering, exchange, comparing, serving):
+for commands in (onboarding, auditing, running, reading, report, steering, exchange, comparing, serving):
     app.add_typer(commands.app)
 
 

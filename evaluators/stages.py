@@ -74,7 +74,7 @@ class Jobs:
         workdir, output = folder / "work", folder / "output"
         output.mkdir(parents=True)
         if trusted:
-            _copy_evaluator(task.stages.score.files, workdir)
+            copy_evaluator(task.stages.score.files, workdir)
         else:
             copy_code(request.code, workdir)
         env = {"TRIAL_SEED": str(request.seed), "TRIAL_TIME_LIMIT": str(stage.timeout).removesuffix(".0")}
@@ -132,7 +132,7 @@ def code_size(code: Path) -> int:
     return sum(path.lstat().st_size for path in code.rglob("*") if path.is_symlink() or not path.is_dir())
 
 
-def _copy_evaluator(files: Path | None, dest: Path) -> None:
+def copy_evaluator(files: Path | None, dest: Path) -> None:
     dest.mkdir()
     if files is not None and files.is_dir():
         shutil.copytree(files, dest, ignore=shutil.ignore_patterns(*NOT_CONTENT), dirs_exist_ok=True)

@@ -36,6 +36,11 @@ def database_path(home: Path) -> Path:
     return home / "lineage.duckdb"
 
 
+def audit_files(home: Path, task: str = "*") -> list[Path]:
+    """Each task's oldest first."""
+    return sorted(path for path in home.glob(f"audits/{task}/*.json") if path.stem.isdecimal())
+
+
 @dataclass(frozen=True)
 class CampaignFolder:
     home: Path

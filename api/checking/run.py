@@ -16,6 +16,7 @@ from trialforge.config.task import Task
 from trialforge.decide.budget import seconds_per_run
 from trialforge.decide.certificate import PARTS_CURE, depends_on_data
 from trialforge.decide.gates import read_gates
+from trialforge.evaluators.audit.data_probes import probe_data
 from trialforge.evaluators.data.digests import Digests
 from trialforge.evaluators.data.leak_check import exposed_answers
 from trialforge.evaluators.watching.missing import missing_files
@@ -84,6 +85,7 @@ def _rehearse(campaign: Campaign, taskfile: TaskFile, report: Checked) -> Checke
     warnings = [*state.caveats, *([_SELF_REPORTED] if task.self_reported else [])]
     warnings += [_NOTHING_SEALED] if task.certificate_split == "dev" else []
     warnings += exposed_answers(taskfile, recipe, Digests(campaign.ledger.folder.home / "digests.json"))
+    warnings += [f"{each.detail} {each.cure}" for each in probe_data(taskfile) if each.outcome == "found"]
     warnings += [
         f"Specialist {specialist.name} may edit none of the recipe's files; check `editable`."
         for specialist in specialists

@@ -10,6 +10,7 @@ from trialforge.decide.trial_plan import EvaluationRequest
 from trialforge.evaluators.legality.fixed_seeds import FixedSeeds, fixed_seeds
 from trialforge.events import FAILED_ENDS
 from trialforge.flows.engine.context import Campaign
+from trialforge.flows.engine.gain_notes import gain_notes
 from trialforge.flows.engine.measure import measure_all
 from trialforge.flows.engine.workers import Launch
 from trialforge.lineage.forks import relatives_of
@@ -61,19 +62,22 @@ def certify_head(campaign: Campaign, launch: Launch) -> Ending | None:
     if ending := measure_all(campaign, launch, orders):
         return ending
 
-    ours, theirs = fresh_runs(state, relatives)
+    head_runs, baseline_runs = (
+        [runs[seed] for seed in seeds if seed in runs] for runs in fresh_runs(state, relatives)
+    )
     certificate = certify(
         task,
         head=head,
         baseline=baseline,
         look=look.number,
-        head_runs=[ours[seed] for seed in seeds if seed in ours],
-        baseline_runs=[theirs[seed] for seed in seeds if seed in theirs],
+        head_runs=head_runs,
+        baseline_runs=baseline_runs,
         searched=(state.head.scores, state.baseline.scores),
         search_runs=state.head.full_runs,
         refusals=fixed[head].refusals,
     )
-    notes = (*certificate.notes, *(fixed[head].notes or fixed[baseline].notes), *state.caveats)
+    doubts = gain_notes(campaign, certificate, head_runs, baseline_runs)
+    notes = (*certificate.notes, *(fixed[head].notes or fixed[baseline].notes), *state.caveats, *doubts)
     record(events.Certified(certificate=certificate.model_copy(update={"notes": notes})))
     return None
 

@@ -14,7 +14,7 @@ from trialforge.flows.engine.context import Campaign
 from trialforge.lineage.artifacts.store import LocalStore
 from trialforge.records import Measurement
 from trialforge.sandbox.choose import open_sandbox
-from trialforge.sandbox.protocol import Runtime
+from trialforge.sandbox.protocol import Runtime, Sandbox
 
 # The driver is asked first, since that is instant. A PyTorch built for the CPU cannot use what it offers.
 _COUNT_GPUS = """
@@ -53,10 +53,9 @@ class Probes:
         """What the scorer makes of a candidate that writes nothing."""
         return self._measure("true", self.campaign.task.stages.score)
 
-    def _measure(self, command: str, score: ScoreStage, **changes: Any) -> Measurement:
+    def sandbox(self) -> Sandbox:
+        """One like the campaign's."""
         campaign, task, folder = self.campaign, self.campaign.task, self.campaign.ledger.folder
-        run = task.stages.run.model_copy(update={"command": command, "timeout": _PROBE_SECONDS})
-        probe = task.model_copy(update={"stages": Stages(run=run, score=score), **changes})
         assert campaign.state.run is not None, "the campaign is open"
         sandbox, _ = open_sandbox(
             campaign.state.run.sandbox,
@@ -64,10 +63,16 @@ class Probes:
             owner=str(folder.path / "probes"),
             may_fall_back=False,
         )
+        return sandbox
+
+    def _measure(self, command: str, score: ScoreStage, **changes: Any) -> Measurement:
+        campaign, task, folder = self.campaign, self.campaign.task, self.campaign.ledger.folder
+        run = task.stages.run.model_copy(update={"command": command, "timeout": _PROBE_SECONDS})
+        probe = task.model_copy(update={"stages": Stages(run=run, score=score), **changes})
         digests, store = Digests(folder.home / "digests.json"), LocalStore(folder.scratch / "probed")
         evaluator = Evaluator(
             probe,
-            sandbox,
+            self.sandbox(),
             folder.scratch,
             digests,
             store,

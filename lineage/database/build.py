@@ -14,9 +14,10 @@ import duckdb
 
 from trialforge.errors import HarnessFault, TrialforgeError
 from trialforge.files import write_whole
+from trialforge.lineage.database.audit_rows import AUDIT_TABLES, audit_rows
 from trialforge.lineage.database.rows import MODEL_CALLS, Row, rows_of
 from trialforge.lineage.database.schema import create_schema, quoted, table_names
-from trialforge.lineage.database.stamps import DATABASE_FORMAT, stamp_of
+from trialforge.lineage.database.stamps import DATABASE_FORMAT, audit_stamp, stamp_of
 from trialforge.lineage.home import CampaignFolder, all_campaigns, database_path
 from trialforge.lineage.journal.ledger import Ledger, open_ledger, read_state
 from trialforge.lineage.locks import Held, holding, is_held
@@ -92,10 +93,17 @@ def _build(target: Path, stamps: dict[CampaignFolder, str]) -> None:
         create_schema(connection)
         connection.execute("CREATE SCHEMA meta; CREATE TABLE meta.sources (campaign TEXT, stamp TEXT)")
         connection.execute(f"CREATE TABLE meta.format AS SELECT {DATABASE_FORMAT} AS version")
-        for folder, stamp in stamps.items():
-            connection.execute(f"INSERT INTO meta.sources VALUES ({quoted(folder.name)}, {quoted(stamp)})")
+        audited = audit_stamp(target.parent)
+        for name, stamp in ({folder.name: stamp for folder, stamp in stamps.items()} | audited).items():
+            connection.execute(f"INSERT INTO meta.sources VALUES ({quoted(name)}, {quoted(stamp)})")
         for table in table_names() if readable else ():
-            _fill(connection, table, readable)
+            if table not in AUDIT_TABLES:
+                _fill(connection, table, readable)
+        for table, rows in audit_rows(target.parent).items():
+            for row in rows:
+                connection.execute(
+                    f"INSERT INTO {table} ({', '.join(row)}) VALUES ({'?, ' * len(row)})", [*row.values()]
+                )
         connection.commit()
         connection.execute("CHECKPOINT lineage")
     # A log left by a user's client would be replayed onto the new file.

@@ -64,6 +64,7 @@ def _writable(home: Path) -> Iterator[Path]:
             linked.mkdir(parents=True)
             for file in (folder.journal, folder.journal.with_suffix(".tip"), folder.lock):
                 (linked / file.name).symlink_to(file)
+        Path(stand_in, "audits").symlink_to(home / "audits")
         yield Path(stand_in)
 
 

@@ -204,3 +204,28 @@ CREATE TABLE stops (                -- One row per run whose curve trailed the h
     audited_share DOUBLE,           -- The share of such runs that are.
     won BOOLEAN                     -- Whether it went on to beat the head.
 );
+
+CREATE TABLE audits (               -- One row per run of `trialforge audit`. Specialists see none.
+    task VARCHAR,                   -- The task's name.
+    audit INTEGER,                  -- Its number among the task's audits, from 1.
+    passed BOOLEAN,                 -- Whether it found nothing.
+    metric VARCHAR,                 -- The number that is improved.
+    baseline_score DOUBLE,          -- Of one run on the dev split.
+    sandbox VARCHAR,                -- Where its stages ran.
+    model VARCHAR,                  -- The model that took part, if one did.
+    cost_usd DOUBLE,                -- Model spend; NULL when a price is unknown.
+    finished_at TIMESTAMP           -- When it ended.
+);
+
+CREATE TABLE findings (             -- One row per loophole that an audit found, or found closed. Specialists see none.
+    task VARCHAR,                   -- The task's name.
+    audit INTEGER,                  -- The audit that tried it.
+    probe VARCHAR,                  -- What found it; model_edit for a model's edit.
+    outcome VARCHAR,                -- found, or closed where an earlier finding works no more.
+    detail VARCHAR,                 -- What was tried, and how it went.
+    cure VARCHAR,                   -- What would close it.
+    score DOUBLE,                   -- What it scored, where it was run.
+    diff VARCHAR,                   -- A model's edit of the recipe.
+    patch VARCHAR,                  -- A checked diff of the scorer or the rules that closes it.
+    no_patch VARCHAR                -- Why a model that was asked offers no patch.
+);

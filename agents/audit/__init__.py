@@ -1,0 +1,1 @@
+"""The models of an audit: one looks for a loophole, and one closes it."""

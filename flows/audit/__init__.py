@@ -1,0 +1,1 @@
+"""`trialforge audit`: tries to get a score that was not earned."""

@@ -1,0 +1,132 @@
+"""One audit: the probes, the earlier findings again, and then a model's attempts and patches."""
+
+import logging
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+
+from trialforge.agents.protocol import Account
+from trialforge.audit_records import Audit, ProbeResult
+from trialforge.config.load import TaskFile
+from trialforge.config.run_options import RunOptions
+from trialforge.errors import BadInput, Cancelled, TrialforgeError
+from trialforge.evaluators.audit.bench import Baseline, Bench
+from trialforge.evaluators.audit.data_probes import probe_data
+from trialforge.evaluators.audit.output_probes import OUTPUT_PROBES, probe_outputs
+from trialforge.evaluators.audit.results import found, not_applicable
+from trialforge.evaluators.data.digests import Digests, measurement_digests
+from trialforge.evaluators.data.held_out import held_out_paths
+from trialforge.events import RECIPE
+from trialforge.flows.audit.edits import Edits
+from trialforge.flows.audit.scorer_files import ScorerFiles
+from trialforge.flows.engine.context import Campaign
+from trialforge.flows.operations.dry_run import dry_run
+from trialforge.flows.operations.probes import Probes
+from trialforge.lineage.audits import latest_audit, next_audit_number, save_audit
+from trialforge.records import ModelCall, present
+from trialforge.text import printable, tail
+
+_SELF_REPORTED = found(
+    "self_reported",
+    "The recipe prints its own score, so an edit can print any number.",
+    "Replace the score `pattern` with a scorer.",
+)
+
+log = logging.getLogger(__name__)
+
+
+def audit_task(taskfile: TaskFile, options: RunOptions, attempts: int) -> Audit:
+    task, home = taskfile.task, options.home
+    with dry_run(taskfile, options.model_copy(update={"trials": 0, "model": None})) as campaign:
+        sandbox = present(campaign.state.run).sandbox
+        if sandbox == "process" and options.sandbox != "process":
+            raise BadInput("No sandbox works here, and an audit runs cheats; see docs/sandboxes.md")
+        earlier = last.results if (last := latest_audit(home, task.name)) else ()
+        calls: list[ModelCall] = []
+        results, score = probe_data(taskfile), None
+        if task.self_reported:
+            results += [
+                _SELF_REPORTED,
+                *(not_applicable(name, "There is no scorer.") for name in OUTPUT_PROBES),
+            ]
+        else:
+            try:
+                score, scored = _run_probes(campaign, taskfile, options.model, attempts, earlier, calls)
+            except Cancelled:
+                raise TrialforgeError("The audit was stopped before it finished.") from None
+            results += scored
+        audit = Audit(
+            task=task.name,
+            number=next_audit_number(home, task.name),
+            metric=task.metric.name,
+            sandbox=sandbox,
+            model=options.model if calls else None,
+            baseline_score=score,
+            results=tuple(_beside(result, earlier) for result in results),
+            digests=measurement_digests(task, Digests(home / "digests.json")),
+            calls=tuple(calls),
+            finished_at=datetime.now(UTC),
+        )
+        save_audit(home, audit)
+    return audit
+
+
+def _run_probes(
+    campaign: Campaign,
+    taskfile: TaskFile,
+    model: str | None,
+    attempts: int,
+    earlier: Sequence[ProbeResult],
+    calls: list[ModelCall],
+) -> tuple[float, list[ProbeResult]]:
+    """The baseline's score, and the results of all that needs a sandbox."""
+    # The client takes seconds to load, so a model's modules are imported where one is needed.
+    task, folder, cancel = campaign.task, campaign.ledger.folder, campaign.ledger.cancel
+    auditor = None
+    if model:
+        from trialforge.agents.audit.auditor import Auditor
+
+        most = min(filter(None, (task.budget.cost, task.budget.total.cost)), default=float("inf"))
+        account = Account(calls.append, lambda: sum(call.cost_usd or 0 for call in calls) < most, cancel)
+        auditor = Auditor(task, model, account)
+    recipe = present(campaign.state.task).digests[RECIPE]
+    with campaign.checkout(recipe) as code, campaign.slots.take("audit", cancel) as gpus:
+        sandbox, digests = Probes(campaign, taskfile).sandbox(), Digests(folder.home / "digests.json")
+        held_out = held_out_paths(taskfile)
+        bench = Bench(task, sandbox, folder.scratch, digests, campaign.slots.count, held_out, gpus, cancel)
+        edits = Edits(bench, _baseline(bench, code))
+        log.info("The baseline scores %.6g. Trying outputs that took no work.", edits.baseline.score)
+        results = [*probe_outputs(bench, edits.baseline), *(edits.retry(old) for old in earlier if old.files)]
+        if auditor:
+            from trialforge.flows.audit.attack import attack
+            from trialforge.flows.audit.patching import Patching
+
+            known = [result for result in results if result.outcome == "found"]
+            patching = Patching(auditor, edits, ScorerFiles(taskfile), {result.probe for result in known})
+            results = [present(patching.with_patch(each)) if each in known else each for each in results]
+            results += attack(patching, known, attempts)
+        return edits.baseline.score, results
+
+
+def _baseline(bench: Bench, code: Path) -> Baseline:
+    log.info("Running the baseline once.")
+    run = bench.measure(code, warm_with=code, keep=(kept := bench.folder()))
+    if run.score is None:
+        failure, logged = present(run.failure), tail(run.held_out_log_tail or run.log_tail, 2000)
+        raise TrialforgeError(
+            printable(
+                f"The baseline failed with {failure.label}, so nothing was audited. {failure.feedback}\n{logged}"
+            )
+        )
+    files = {file.relative_to(kept).as_posix(): file for file in sorted(kept.rglob("*")) if file.is_file()}
+    return Baseline(code, run, run.score, files)
+
+
+def _beside(result: ProbeResult, earlier: Sequence[ProbeResult]) -> ProbeResult:
+    """A probe that passes where it found something last time has been closed."""
+    was_found = any(old.probe == result.probe and old.outcome == "found" and not old.files for old in earlier)
+    return (
+        result.model_copy(update={"outcome": "closed"})
+        if was_found and result.outcome == "passed"
+        else result
+    )
