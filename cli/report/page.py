@@ -17,6 +17,8 @@ from pydantic_core import to_json
 
 from trialforge.cli.report import facts
 from trialforge.cli.report.trials import search_words, trial_details, trial_rows, whole_diff
+from trialforge.decide.gain_warnings import audit_note
+from trialforge.lineage.audits import latest_audit
 from trialforge.lineage.git.repository import Repository
 from trialforge.lineage.home import CampaignFolder
 from trialforge.lineage.journal.ledger import read_state
@@ -41,10 +43,14 @@ def campaign_page(folder: CampaignFolder, *, live: str | None = None) -> str:
     if len(state.chain) > 1 and folder.repository.is_dir():
         with closing(Repository(folder.repository)) as repository:
             diff = repository.diff(present(state.baseline.commit), present(state.head.commit))
-    return render_page(state, held=held, diff=diff, live=live)
+    task = state.task if state.task and state.task.reference else None
+    audit = audit_note(latest_audit(folder.home, task.name), task.digests) if task else None
+    return render_page(state, held=held, diff=diff, live=live, audit=audit)
 
 
-def render_page(state: State, *, held: bool, diff: str | None = None, live: str | None = None) -> str:
+def render_page(
+    state: State, *, held: bool, diff: str | None = None, live: str | None = None, audit: str | None = None
+) -> str:
     """`diff` is the head's against the baseline. A `live` page reloads when its server has another version."""
     summary, rows = summarize(state, held=held), trial_rows(state)
     details, forecasts = trial_details(state), facts.forecasts(state, rows)
@@ -75,6 +81,7 @@ def render_page(state: State, *, held: bool, diff: str | None = None, live: str 
         dropped=dropped_edits(state),
         has_diff=diff is not None,
         live=live,
+        audit=audit,
         specialists=facts.records(rows, "specialist"),
         edits=facts.records(rows, "edit"),
         forecasts=forecasts,

@@ -174,6 +174,8 @@ def _records(text: str, suffix: str) -> _Records:
             return out.getvalue()
 
         return _Records(table[len(header) :], encode)
+    if len(lines) == 1:  # all the answers on one line
+        return _Records([cell(word) for word in text.split()], lambda rows: " ".join(map(str, rows)))
     numbers = [[cell(word) for word in line.split()] for line in lines]
     if any(isinstance(word, str) for row in numbers for word in row):
         return _Records(list(lines), _lines(str))

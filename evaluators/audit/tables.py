@@ -108,7 +108,7 @@ def _tables_in(file: Path, name: str) -> list[Table]:
         values = json.loads(text)
         return [_from_values(name, values, len(values))] if isinstance(values, list) else []
     lines = [line for line in text.splitlines() if line.strip()]
-    first = lines[: min(_MOST_ROWS, 10 * MOST_CELLS * len(lines) // max(len(text), 1))]
+    first = lines[: min(_MOST_ROWS, 1 + 10 * MOST_CELLS * len(lines) // max(len(text), 1))]
     if suffix == ".jsonl":
         return [_from_values(name, [json.loads(line) for line in first], len(lines))]
     if suffix in (".csv", ".tsv"):
@@ -118,6 +118,8 @@ def _tables_in(file: Path, name: str) -> list[Table]:
         if has_header(rows):
             return [Table(name, rows[1:], tuple(map(str, rows[0])), count - 1)]
         return [Table(name, rows, count=count)]
+    if len(lines) == 1:  # all the labels on one line
+        return [Table(name, [(cell(word),) for word in text.split()[:_MOST_ROWS]], count=len(text.split()))]
     return [Table(name, [_words(line) for line in first], count=len(lines))]
 
 

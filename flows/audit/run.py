@@ -109,7 +109,6 @@ def _run_probes(
 
 
 def _baseline(bench: Bench, code: Path) -> Baseline:
-    log.info("Running the baseline once.")
     run = bench.measure(code, warm_with=code, keep=(kept := bench.folder()))
     if run.score is None:
         failure, logged = present(run.failure), tail(run.held_out_log_tail or run.log_tail, 2000)
