@@ -55,7 +55,7 @@ def one_bit_a_letter(seed, letters):
 
 
 def test_no_context_holds_a_byte_that_is_asked_for(tmp_path):
-    text = random.Random(0).randbytes(10_000)
+    text = random.Random(0).randbytes(20_000)
     (tmp_path / "text").write_bytes(text)
     command = [sys.executable, TEMPLATES / "bytes_split.py.txt", tmp_path / "text"]
     subprocess.run(command, env=os.environ | {"PREPARED": str(tmp_path)}, check=True)
@@ -66,7 +66,8 @@ def test_no_context_holds_a_byte_that_is_asked_for(tmp_path):
             start = text.index(context + bytes([answer]))
             shown.update(range(start, start + len(context)))
             asked.add(start + len(context))
-    assert len(asked) == len(text) // 33 and shown.isdisjoint(asked)
+    assert len(asked) == len(text) // 57
+    assert shown.isdisjoint(place + after for place in asked for after in range(24))
     assert (tmp_path / "hide.txt").read_text() == f"{tmp_path / 'text'}\n"
 
 
