@@ -21,9 +21,15 @@ def print_summary(summary: Summary) -> None:
     say(
         f"  metric     {metric}, {'higher' if summary.direction == 'maximize' else 'lower'} is better",
         f"  baseline   {score_text(summary.baseline_score, self_reported=marked)}{noise}",
-        f"  best seen  {score_text(summary.head_score, self_reported=marked)}, trial {summary.head}; "
+        f"  best seen  {score_text(summary.best_score, self_reported=marked)}, trial {summary.best}; "
         "a search's own score flatters it",
     )
+    if summary.best != summary.head:
+        say(f"  head       {score_text(summary.head_score, self_reported=marked)}, trial {summary.head}")
+    if summary.best_run_score != summary.best_score:
+        say(
+            f"  best run   {score_text(summary.best_run_score, self_reported=marked)}, trial {summary.best_run}"
+        )
     if summary.certificate:
         print_certificate(summary.certificate, metric)
     elif summary.head == summary.baseline:
@@ -67,6 +73,8 @@ def print_next_steps(summary: Summary) -> None:
     if summary.head != summary.baseline:
         steps += [f"show {name} {summary.head}", f"export {name} --output {name}-head"]
         steps += [] if summary.certificate else [f"certify {name}"]
+    if summary.best_run not in (None, summary.head, summary.baseline):
+        steps.append(f"export {name} --trial {summary.best_run} --output {name}-best")
     say(
         "",
         "Next (the same `run` command continues the campaign):",

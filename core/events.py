@@ -244,7 +244,7 @@ class ClockJumped(Record):
 
 
 class Won(Record):
-    """A trial beat its base and joins the merge queue."""
+    """A trial beat its base and joins the merge queue. One that was a contender is pending again."""
 
     type: Literal["won"] = "won"
     trial: int
@@ -259,6 +259,17 @@ class Decided(Record):
     feedback: str = ""
     declined: bool = False
     """A discard that its specialist gave back unused. The budget gets the trial back."""
+    promise: float | None = None
+    """For a discard that stays a contender: the chance that it is better than its base."""
+
+
+class Dismissed(Record):
+    """A contender's further runs have settled against it."""
+
+    type: Literal["dismissed"] = "dismissed"
+    trial: int
+    failure: Failure | None = None
+    feedback: str = ""
 
 
 class LookStarted(Record):
@@ -333,6 +344,7 @@ Event = Annotated[
     | ClockJumped
     | Won
     | Decided
+    | Dismissed
     | LookStarted
     | Forked
     | Starved

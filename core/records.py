@@ -1,5 +1,6 @@
 """The vocabulary: what the layers hand to each other, and what the journal stores."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from statistics import fmean
 from typing import Literal, TypeVar
@@ -234,6 +235,12 @@ class Evaluation(Measurement):
     """Seeds that are fixed in its code were varied for this run."""
     started_at: datetime
     finished_at: datetime
+
+
+def best_of(runs: Iterable[Evaluation], sign: int) -> Evaluation | None:
+    """The first with the best score."""
+    scored = (run for run in runs if run.score is not None)
+    return max(scored, key=lambda run: sign * present(run.score), default=None)
 
 
 class Certificate(Record):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import pairwise
 
-from trialforge.lineage.artifacts.retention import worthwhile_artifacts
+from trialforge.lineage.artifacts.retention import first_artifacts
 from trialforge.lineage.artifacts.store import ArtifactStore, LocalStore
 from trialforge.lineage.git.repository import Repository
 from trialforge.lineage.home import CampaignFolder
@@ -29,7 +29,7 @@ def breaks_in(folder: CampaignFolder, state: State) -> Iterator[str]:
 
 def _artifacts(folder: CampaignFolder, state: State) -> Iterator[str]:
     local = LocalStore(folder.artifacts)
-    kept = {digest: trial for digest, trial in worthwhile_artifacts(state).items() if trial in state.chain}
+    kept = first_artifacts(state, state.chain)
     elsewhere = {digest: trial for digest, trial in kept.items() if folder.store and not local.has(digest)}
     for digest, trial in kept.items():
         if digest not in elsewhere and (problem := _problem(local, digest)):

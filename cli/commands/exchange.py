@@ -69,14 +69,22 @@ def export(
         str | None, typer.Option(metavar="NAME", help="As a new branch of the recipe's own repository.")
     ] = None,
     patch: Annotated[Path | None, typer.Option(metavar="FILE", help="As one patch.")] = None,
+    trial: Annotated[
+        str | None,
+        typer.Option(metavar="N", help="Any trial, or head, with its artifact where that is kept."),
+    ] = None,
     summary: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the summary here.")] = None,
     output_format: Format = "text",
 ) -> None:
-    """Hand over the head, and print a summary for a pull request."""
+    """Hand over the head or another trial, and print a summary for a pull request."""
     from trialforge.api.exporting import write_file
 
-    exported = api.export(campaign, output=output, branch=branch, patch=patch)
+    exported = api.export(campaign, output=output, branch=branch, patch=patch, trial=trial)
     log.info("Wrote trial %d to %s.", exported.head, exported.where)
+    if exported.artifact:
+        log.info("Its artifact is in %s.", exported.artifact)
+    elif trial is not None:
+        log.warning("Its artifact was not kept; run its code to make one.")
     if output_format == "json":
         print_json(exported)
     else:

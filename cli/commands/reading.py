@@ -46,7 +46,7 @@ def status(
 
 def _list_campaigns(output_format: str) -> None:
     rows = api.query(
-        """SELECT campaign, state, proposals, metric, baseline_score, head, head_score AS best_seen,
+        """SELECT campaign, state, proposals, metric, baseline_score, head, best_score AS best_seen,
             self_reported, verdict, gain AS certified_gain
         FROM campaigns LEFT JOIN (
             SELECT DISTINCT ON (campaign, head) campaign, head, verdict, gain FROM certificates ORDER BY look DESC

@@ -1,7 +1,8 @@
 """What to do next with a trial: measure more, or end its contest. Pure, and bounded in its steps."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from statistics import fmean, median
 from typing import Literal
 
@@ -10,7 +11,7 @@ from trialforge.decide.gates import Runs, read_gates
 from trialforge.records import Evaluation, Failure, Trial
 from trialforge.stats.estimates import Contest, Experience
 from trialforge.stats.noise import CURES, varies
-from trialforge.stats.promotion import beats, next_step
+from trialforge.stats.promotion import beats, next_step, promise
 from trialforge.stats.timed_comparison import compare_times
 
 Action = Literal["run", "run_base", "proxy", "proxy_base", "win", "discard", "disqualify"]
@@ -26,6 +27,8 @@ class Decision:
     action: Action
     reason: str
     failure: Failure | None = None
+    promise: float | None = None
+    """For a discard that more runs could overturn: the chance that it is better."""
 
 
 _INCOMPARABLE = Decision("discard", "The head's runs beside it failed, so the two cannot be compared.")
@@ -57,14 +60,17 @@ def noise_warning(baseline: Trial, task: Task) -> str | None:
 
 def head_estimate(head: Trial, task: Task, experience: Experience) -> float:
     """The head's score, corrected for the luck that promoted it."""
-    deviation = experience.cautious_noise(task.noise)
+    deviation = experience.noise_of(_signed(head.scores, task), task.noise)
     if task.timed or not deviation:
         return median(head.scores)
     return task.metric.sign * experience.level(head.number, _signed(head.scores, task), deviation).mean
 
 
-def decide(trial: Trial, base: Trial, task: Task, experience: Experience) -> Decision:
-    """The next step for a pending, legal trial, none of whose evaluations has failed."""
+def decide(trial: Trial, base: Trial, task: Task, experience: Experience, price: float = 1) -> Decision:
+    """The next step for a legal trial that is pending or a contender, none of whose evaluations has failed.
+
+    `price` is what a new candidate costs, in evaluations.
+    """
     if not trial.scores:
         screened = task.stages.proxy is not None and trial.kind == "proposal"
         return _screen(trial, base, task, experience) if screened else Decision("run", "It has no score yet.")
@@ -72,7 +78,7 @@ def decide(trial: Trial, base: Trial, task: Task, experience: Experience) -> Dec
         if len(_runs_beside(trial, base)) < MOST_BASE_FAILURES:
             return Decision("run_base", "The head has no score yet.")
         return _INCOMPARABLE
-    contest = _exact if task.noise == 0 else _timed if task.timed else _noisy
+    contest = _exact if task.noise == 0 else _timed if task.timed else partial(_noisy, price=price)
     decision = contest(trial, base, task, experience)
 
     repeatable = task.noise != 0 and len(trial.scores) < MOST_GATE_RUNS
@@ -124,12 +130,17 @@ def _timed(trial: Trial, base: Trial, task: Task, experience: Experience) -> Dec
     )
 
 
-def _noisy(trial: Trial, base: Trial, task: Task, experience: Experience) -> Decision:
+def _noisy(trial: Trial, base: Trial, task: Task, experience: Experience, price: float) -> Decision:
     scores, base_scores = _signed(trial.scores, task), _signed(base.scores, task)
     contest = Contest(trial.number, scores, base.number, base_scores, trial.kind == "merge")
-    step = next_step(contest, experience, task.noise, task.min_gain, len(_runs_beside(trial, base)))
+    facts = contest, experience, task.noise, task.min_gain, len(_runs_beside(trial, base))
+    reopened = trial.status == "discard"
+    step = next_step(*facts, price, reopened)
     known = experience.with_repeats(contest)
-    return _explained(step, task, trial.scores, head_estimate(base, task, known), known.noise(task.noise))
+    decision = _explained(step, task, trial.scores, head_estimate(base, task, known), known.noise(task.noise))
+    if step != "discard" or reopened or (chance := promise(*facts)) is None:
+        return decision
+    return replace(decision, reason=f"{decision.reason} It stays a contender.", promise=chance)
 
 
 def _clearly_worse(ours: float, theirs: float, task: Task, experience: Experience) -> bool:

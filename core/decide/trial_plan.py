@@ -33,7 +33,7 @@ class EvaluationRequest:
 Need = Literal["proposal", "commit"] | EvaluationRequest | events.Won | events.Decided
 
 
-def next_need(state: State, task: Task, team: Container[str], trial: Trial) -> Need:
+def next_need(state: State, task: Task, team: Container[str], trial: Trial, price: float = 1) -> Need:
     number = trial.number
     if trial.proposal is None:
         if (
@@ -47,11 +47,19 @@ def next_need(state: State, task: Task, team: Container[str], trial: Trial) -> N
         return events.Decided(trial=number, status="discard", feedback=feedback)
     if trial.commit is None and trial.tree is not None:
         return "commit"
+    return contest_need(state, task, trial, price)
+
+
+def contest_need(
+    state: State, task: Task, trial: Trial, price: float
+) -> EvaluationRequest | events.Won | events.Decided:
+    """For a trial that has been submitted. `price` is what a new candidate costs, in evaluations."""
+    number = trial.number
     if failure := failure_of(state, trial):
         return events.Decided(trial=number, status="failed", failure=failure)
 
     base = state.trials[present(trial.base)]
-    decision = decide(trial, base, task, state.experience)
+    decision = decide(trial, base, task, state.experience, price)
     decision = rationed(decision, trial, state, task)
     words = "".join(run.feedback for run in trial.full_runs[:1])
     reason = decision.reason + (f" The scorer said: {words}" if words else "")
@@ -59,7 +67,7 @@ def next_need(state: State, task: Task, team: Container[str], trial: Trial) -> N
         case "win":
             return events.Won(trial=number, reason=reason)
         case "discard":
-            return events.Decided(trial=number, status="discard", feedback=reason)
+            return events.Decided(trial=number, status="discard", feedback=reason, promise=decision.promise)
         case "disqualify":
             return events.Decided(trial=number, status="failed", failure=decision.failure)
         case "run" | "proxy":

@@ -32,6 +32,10 @@ class Epoch:
     """The merge queue."""
     to_carry: list[int] = field(default_factory=list)
     """Keeps of an earlier baseline that wait to be measured on this one."""
+    contenders: dict[int, float] = field(default_factory=dict)
+    """Close calls that were discarded and may yet win, each with the chance that it is better."""
+    best_run: Evaluation | None = None
+    """The best single run of the search, among the trials that were decided and did not fail."""
     fingerprints: dict[str, int] = field(default_factory=dict)
     preflights: dict[str, Failure | None] = field(default_factory=dict)
     experience: Experience = field(default_factory=Experience)

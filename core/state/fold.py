@@ -7,13 +7,14 @@ from typing import Any, Generic, TypeVar
 
 from trialforge import events
 from trialforge.changes import Origin
-from trialforge.records import Certificate, Evaluation, Failure, FailureLabel, Trial
+from trialforge.records import Certificate, Evaluation, Failure, FailureLabel, Trial, best_of
 from trialforge.state.active_lessons import LessonBook
 from trialforge.state.ancestry import edits_in
 from trialforge.state.archive import Standings
 from trialforge.state.authorship import Authorship
 from trialforge.state.epoch import Epoch, Look
 from trialforge.stats.estimates import Experience
+from trialforge.stats.promotion import MOST_CONTENDERS
 
 LEADERS = 10
 _Value = TypeVar("_Value")
@@ -218,10 +219,15 @@ class State:
             case events.Voided():
                 self._spend(evaluator_time=event.seconds)
             case events.Won():
+                if self.current.contenders.pop(event.trial, None) is not None:
+                    self._update(event.trial, status="pending", finished_at=None)
+                    self.pending.add(event.trial)
                 self._learn(self._update(event.trial, won=True, feedback=event.reason))
                 self.winners.append(event.trial)
             case events.Decided():
                 self._decide(event, at)
+            case events.Dismissed():
+                self._dismiss(event)
             case events.LookStarted():
                 self.looks, self.look = event.look, Look(event.look, event.head, seeds=event.seeds)
             case events.Forked():
@@ -294,7 +300,7 @@ class State:
             self.scorer_crashes_in_a_row += 1
         elif run.score is not None:
             self.scorer_crashes_in_a_row = 0
-        if run.failure and trial.status != "pending" and run.rival is None:
+        if run.failure and trial.status in ("baseline", "keep") and run.rival is None:
             self.head_failure = run.failure
 
     def _decide(self, event: events.Decided, at: datetime) -> None:
@@ -320,6 +326,11 @@ class State:
             self._allow_again(trial)
         if failure and failure.label == "merge_conflict" and trial.merged_from is not None:
             self._allow_again(self.trials[trial.merged_from])
+        if event.promise is not None:
+            contenders = self.current.contenders
+            contenders[number] = event.promise
+            if len(contenders) > MOST_CONTENDERS:
+                del contenders[min(contenders, key=contenders.__getitem__)]
         self._rank(trial)
         self.lessons.weigh(trial, self.trials)
         self.standings.learn(trial, self.trials, self.sign, self.task.niches if self.task else {}, self.noise)
@@ -332,6 +343,16 @@ class State:
         if event.trial < self.first_trial_of_run:  # an earlier run was charged for it
             self.spent_before_run = replace(self.spent_before_run, trials=self.spent_before_run.trials - 1)
         self.proposals_since_keep = max(0, self.proposals_since_keep - 1)
+
+    def _dismiss(self, event: events.Dismissed) -> None:
+        self.current.contenders.pop(event.trial, None)
+        trial = self._update(event.trial, feedback=event.feedback)
+        if event.failure:
+            self._rank(self._update(event.trial, status="failed", failure=event.failure))
+            self.by_label[event.failure.label].append(event.trial)
+        self.experience = self.experience.with_runs(
+            trial.number, [self.sign * score for score in trial.scores]
+        )
 
     def _allow_again(self, trial: Trial) -> None:
         """Its code was never tried against the head, so proposing it again is no duplicate."""
@@ -348,3 +369,7 @@ class State:
         scores = {number: self.trials[number].score for number in (*self.leaders, trial.number)}
         ranked = sorted((-self.sign * score, number) for number, score in scores.items() if score is not None)
         self.leaders = [number for _, number in ranked[:LEADERS]]
+        if trial.score is not None:
+            self.current.best_run = best_of(
+                [*filter(None, [self.current.best_run]), *trial.full_runs], self.sign
+            )

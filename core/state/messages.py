@@ -71,6 +71,9 @@ def narrate(event: events.Event, state: State) -> str | None:
             return f"{name}: the reviewer objects ({review.objection}); it is run anyway, as an audit."
         case events.LookStarted():
             return f"Certifying trial {event.head} against the baseline on fresh seeds."
+        case events.Dismissed():
+            said = event.failure.feedback if event.failure else event.feedback
+            return f"{trial_name(state.trials[event.trial])}: no longer a contender | {one_line(said, 160)}"
         case events.Starved():
             name = trial_name(state.trials[event.trial])
             return f"{name}: the machine was busy or paused during seed {event.seed}, so it runs again."

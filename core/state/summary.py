@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from trialforge.records import Certificate, Direction, Record
+from trialforge.records import Certificate, Direction, Record, present
 from trialforge.state.fold import State
 
 
@@ -19,7 +19,7 @@ class Summary(Record):
     head: int | None
     baseline_score: float | None
     head_score: float | None
-    """The best seen, on the dev split. It is no claim."""
+    """On the dev split. It is no claim."""
     noise: float | None
     certificate: Certificate | None
     """The latest one, if it is about the head."""
@@ -32,6 +32,12 @@ class Summary(Record):
     evaluator_seconds: float
     cost_usd: float | None
     """None when a call's price is unknown."""
+    best: int | None = None
+    """The trial with the best mean score, kept or not."""
+    best_score: float | None = None
+    best_run: int | None = None
+    """The trial with the best single run, whose artifact is kept."""
+    best_run_score: float | None = None
     earlier_certificates: tuple[Certificate, ...] = ()
     """The last one against each earlier baseline."""
 
@@ -43,6 +49,10 @@ def summarize(state: State, *, held: bool) -> Summary:
     earlier = {
         each.baseline: each for each in state.certificates if each.seeds and each.baseline != state.epoch
     }
+    seen = [*filter(None, [head]), *(state.trials[number] for number in state.leaders[:1])]
+    scored = [trial for trial in seen if trial.score is not None]
+    best = max(scored, key=lambda trial: state.sign * present(trial.score), default=head)
+    best_run = state.current.best_run
     return Summary(
         campaign=state.name,
         task=task.name if task else None,
@@ -55,6 +65,10 @@ def summarize(state: State, *, held: bool) -> Summary:
         head=head.number if head else None,
         baseline_score=baseline.score if baseline else None,
         head_score=head.score if head else None,
+        best=best.number if best else None,
+        best_score=best.score if best else None,
+        best_run=best_run.trial if best_run else None,
+        best_run_score=best_run.score if best_run else None,
         noise=state.noise,
         certificate=state.certificate,
         proposals=state.spent.trials,

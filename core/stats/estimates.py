@@ -12,11 +12,12 @@ from typing import NamedTuple, TypeVar
 
 from trialforge.records import Trial
 from trialforge.stats.effect_prior import EFFECTS, FIRST_GUESS, Posterior, for_a_merge, posterior
-from trialforge.stats.noise import Noise, offsets, pooled, without_outliers
+from trialforge.stats.noise import Noise, offsets, own_noise, pooled, pooled_since_calm, without_outliers
 
 RUNS_TO_SHOW_CALM = 5
-"""A head that is `calm` over this many runs starts the learning afresh."""
+"""A head that seems `calm` is run this often, to see whether it is."""
 _CALM = 1 / 3
+_CALMER_HEAD = 0.6
 _GUESS_WEIGHT = 20
 """The first guess at the shares of effects counts as this many trials."""
 _FADE = 0.995
@@ -38,7 +39,7 @@ class Level(NamedTuple):
 
     mean: float
     variance: float
-    """In units of the noise's variance: 1/n for the mean of n runs."""
+    """In units of its own noise's variance: 1/n for the mean of n runs."""
     runs: int
     """How many of its own runs this includes."""
     rivals: int = 0
@@ -59,7 +60,7 @@ class Contest(NamedTuple):
 
 class Judgement(NamedTuple):
     deviation: float
-    """The noise that the posterior is in units of."""
+    """The noise that the posterior is in units of: that of the latest recipes."""
     head: Level
     posterior: Posterior
 
@@ -69,6 +70,7 @@ class Experience:
     repeats: Mapping[int, tuple[float, ...]] = field(default_factory=dict)
     """By trial, the `offsets` of the latest recipes that ran more than once."""
     measured: Noise | None = None
+    """The noise of the latest recipes, which a new one borrows."""
     counts: tuple[float, ...] = (0.0,) * len(EFFECTS)
     """How many edits had each of EFFECTS."""
     levels: Mapping[int, Level] = field(default_factory=dict)
@@ -100,16 +102,14 @@ class Experience:
         if len(scores) < 2 or (group := offsets(scores[-_RUNS_PER_RECIPE:])) == self.repeats.get(trial):
             return self
         repeats = _latest(self.repeats, trial, group, _RECIPES_FOR_NOISE)
-        return Experience(
-            repeats, pooled(repeats.values()), self.counts, self.levels, self.metrics, self.unrepeated
-        )
+        measured = pooled_since_calm([repeats[number] for number in sorted(repeats)])
+        # Effects and levels were learnt in units of the old noise.
+        if measured and self.measured and measured.deviation < _CALM * self.measured.deviation:
+            return Experience(repeats, measured, metrics=self.metrics)
+        return Experience(repeats, measured, self.counts, self.levels, self.metrics, self.unrepeated)
 
     def with_repeats(self, contest: Contest) -> "Experience":
-        known, level, runs = self, self.levels.get(contest.base), len(contest.base_scores)
-        # Noise often shrinks as a recipe improves. All that was learnt in the old unit is then stale.
-        if level and runs > level.runs and runs >= RUNS_TO_SHOW_CALM and self.calm(contest.base_scores):
-            known = Experience(metrics=self.metrics)
-        return known.with_runs(contest.base, contest.base_scores).with_runs(contest.trial, contest.scores)
+        return self.with_runs(contest.base, contest.base_scores).with_runs(contest.trial, contest.scores)
 
     def calm(self, scores: Sequence[float]) -> bool:
         """Whether these runs of one recipe vary far less than the noise would have them."""
@@ -123,13 +123,15 @@ class Experience:
             return known
         deviation, head, found = judgement
         # A loser tells of the head too: when many score just below it, the head was lucky.
-        mean, variance = head.mean + deviation * found.head.mean, max(found.head.variance, _LEAST_VARIANCE)
+        ours, theirs = known.variances(contest, stated, deviation)
+        mean = head.mean + deviation * found.head.mean
+        variance = max(found.head.variance, _LEAST_VARIANCE * min(1, theirs)) / theirs
         tie = abs(fmean(contest.scores) - fmean(contest.base_scores)) < _CALM * deviation
         level = Level(mean, variance, head.runs, head.rivals + 1, head.ties + tie)
         levels = _latest(known.levels, contest.base, level, _HEADS)
         if won:
             mean = head.mean + deviation * found.candidate.mean
-            level = Level(mean, found.candidate.variance, len(contest.scores))
+            level = Level(mean, found.candidate.variance / ours, len(contest.scores))
             levels = _latest(levels, contest.trial, level, _HEADS)
         counts = known.counts
         if not contest.merge:
@@ -146,16 +148,18 @@ class Experience:
 
     def judge(self, contest: Contest, stated: float | None) -> Judgement | None:
         """None where no noise is known, so that there is nothing to weigh a lead against."""
-        deviation = self.cautious_noise(stated)
-        if not deviation:
+        ours, theirs = self._noises(contest, stated)
+        if not (deviation := self.cautious_noise(stated)) or not ours or not theirs:
             return None
-        head = self.level(contest.base, contest.base_scores, deviation)
+        head = self.level(contest.base, contest.base_scores, theirs)
         # A run that diverged counts against a candidate; one that is freakishly good does not count for it.
         mean = min(
-            fmean(contest.scores), -fmean(without_outliers([-score for score in contest.scores], deviation))
+            fmean(contest.scores), -fmean(without_outliers([-score for score in contest.scores], ours))
         )
         shares = for_a_merge(self.shares) if contest.merge else self.shares
-        found = posterior(shares, (mean - head.mean) / deviation, 1 / len(contest.scores), head.variance)
+        of_ours, of_theirs = self.variances(contest, stated, deviation)
+        lead = (mean - head.mean) / deviation
+        found = posterior(shares, lead, of_ours / len(contest.scores), of_theirs * head.variance)
         return Judgement(deviation, head, found)
 
     def cautious_noise(self, stated: float | None) -> float | None:
@@ -163,6 +167,26 @@ class Experience:
         if stated is not None or self.measured is None:
             return stated
         return self.measured.deviation * (1 + 0.5 / self.measured.freedom)
+
+    def noise_of(self, scores: Sequence[float], stated: float | None) -> float | None:
+        """That of the recipe with these scores."""
+        return (
+            stated if stated is not None or self.measured is None else own_noise(tuple(scores), self.measured)
+        )
+
+    def variances(self, contest: Contest, stated: float | None, unit: float) -> tuple[float, float]:
+        """Of one run of the candidate, and of one of the head."""
+        ours, theirs = self._noises(contest, stated)
+        return max(ours / unit, 1e-6) ** 2, max(theirs / unit, 1e-6) ** 2
+
+    def _noises(self, contest: Contest, stated: float | None) -> tuple[float, float]:
+        """The candidate's and the head's. A head that is calmer than the rest is the nearer relative."""
+        if stated is not None or self.measured is None:
+            return stated or 0, stated or 0
+        theirs, relatives = own_noise(tuple(contest.base_scores), self.measured), self.measured
+        if theirs < _CALMER_HEAD * relatives.deviation:
+            relatives = Noise(theirs, len(contest.base_scores) - 1)
+        return own_noise(tuple(contest.scores), relatives), theirs
 
     def freedom(self, stated: float | None) -> float:
         return math.inf if stated is not None else self.measured.freedom if self.measured else 0

@@ -6,11 +6,13 @@ from functools import partial
 
 from trialforge import events
 from trialforge.decide.budget import Ending, Stops
+from trialforge.decide.contenders import runs_held_for_playoff
 from trialforge.decide.endings import circuit_breaker, ending_of, unless_nothing_proposed
 from trialforge.decide.next_trial import STRIKES, next_trial, would_repeat_itself
 from trialforge.decide.trial_plan import EvaluationRequest, next_need
 from trialforge.flows.engine.baseline import measure_baseline
 from trialforge.flows.engine.certify import certify_if_due
+from trialforge.flows.engine.contenders import Contenders, price_of_a_proposal
 from trialforge.flows.engine.context import Campaign
 from trialforge.flows.engine.faults import check_scorer, handle_step_error
 from trialforge.flows.engine.following.carry import next_carry
@@ -45,6 +47,7 @@ def search(campaign: Campaign, launch: Launch) -> Ending:
     state, ledger = campaign.state, campaign.ledger
     _take_stock(campaign)
     with Workers(launch) as workers:
+        contenders = Contenders(campaign, workers)
         while True:
             with ledger.lock:
                 take_requests(campaign, trials=True)
@@ -60,6 +63,8 @@ def search(campaign: Campaign, launch: Launch) -> Ending:
                 opened = _open_trial(campaign, workers)
                 if any(decided) or promoted or opened is True:
                     continue
+                if contenders.advance(opened or None, has_time=not no_time):
+                    continue
                 if no_time and (state.pending or workers.running):
                     # What runs may finish while the certificate still fits. The rest waits for the next run.
                     if not _can_finish(workers) or _lacks_time(campaign, workers, evaluations=0):
@@ -73,7 +78,7 @@ def search(campaign: Campaign, launch: Launch) -> Ending:
 def _advance(campaign: Campaign, workers: Workers, trial: Trial) -> bool:
     """Start the trial's next step, if there is room for it. True if it was decided instead."""
     task, state, number, name = campaign.task, campaign.state, trial.number, trial_name(trial)
-    match need := next_need(state, task, campaign.team, trial):
+    match need := next_need(state, task, campaign.team, trial, price_of_a_proposal(campaign)):
         case "proposal":
             if trial.kind == "merge" or not (
                 campaign.ending or _lacks_time(campaign, workers, evaluations=1)
@@ -128,7 +133,9 @@ def _bars_trials(campaign: Campaign, workers: Workers) -> Ending | None:
     return (
         campaign.ending
         or campaign.remaining.bars_proposing()
-        or _lacks_time(campaign, workers, evaluations=1)
+        or _lacks_time(
+            campaign, workers, evaluations=1 + runs_held_for_playoff(campaign.state, campaign.room)
+        )
     )
 
 

@@ -103,7 +103,7 @@ def head_page(state: State, repository: Repository, head: Trial) -> str:
     fence = _fence(diff, 3)
     lines = [
         f"### Head of {inline(state.name)}: trial {head.number}",
-        f"Best seen {_score(state, head.score)}, against the baseline's {_score(state, baseline.score)}.",
+        f"It scored {_score(state, head.score)} in the search, against the baseline's {_score(state, baseline.score)}.",
         # Cut between lines, since half of a key would not be recognised and redacted.
         f"{fence}diff\n{diff[: diff.rfind(chr(10), 0, LONGEST_DIFF) + 1]}{fence}",
     ]

@@ -1,4 +1,4 @@
-"""Bounds the disk: only the artifacts of the baseline, the keeps and undecided trials stay."""
+"""Bounds the disk: only the artifacts of the baseline, the keeps, the best run and open trials stay."""
 
 import threading
 from collections import Counter
@@ -8,18 +8,27 @@ from pathlib import Path
 from trialforge import events
 from trialforge.lineage.artifacts.store import LocalStore
 from trialforge.lineage.journal.ledger import Ledger
+from trialforge.records import Evaluation, best_of
 from trialforge.state.fold import State
 
 
 def worthwhile_artifacts(state: State) -> dict[str, int]:
-    """One for each such trial, that of its first full run, with the trial's number."""
-    earlier = state.before_restart.chain if state.before_restart else ()
-    firsts = [
-        run
-        for number in (*earlier, *state.chain, *state.pending)
-        for run in state.trials[number].full_runs[:1]
-    ]
-    return {run.evidence.artifact: run.trial for run in firsts if run.evidence and run.evidence.artifact}
+    """Those to keep, each with its trial. For a task such as a packing, the best run's is the result."""
+    earlier = state.before_restart
+    kept = (*(earlier.chain if earlier else ()), *state.chain, *state.pending, *state.current.contenders)
+    # Whether a pending trial's run counts is known only once the trial is decided.
+    best = [best_of(state.trials[number].full_runs, state.sign) for number in state.pending]
+    best += [state.current.best_run, earlier and earlier.best_run]
+    return _artifacts_of(filter(None, best)) | first_artifacts(state, kept)
+
+
+def first_artifacts(state: State, trials: Iterable[int]) -> dict[str, int]:
+    """That of each trial's first full run."""
+    return _artifacts_of(run for number in trials for run in state.trials[number].full_runs[:1])
+
+
+def _artifacts_of(runs: Iterable[Evaluation]) -> dict[str, int]:
+    return {run.evidence.artifact: run.trial for run in runs if run.evidence and run.evidence.artifact}
 
 
 class PrunedStore(LocalStore):
@@ -68,7 +77,7 @@ class PrunedStore(LocalStore):
         with self._lock:
             if isinstance(event, events.Evaluated) and event.evaluation.evidence:
                 self._unrecorded -= Counter([event.evaluation.evidence.artifact or ""])
-            if isinstance(event, events.Evaluated | events.Decided | events.RunEnded):
+            if isinstance(event, events.Evaluated | events.Decided | events.Dismissed | events.RunEnded):
                 self._prune()
 
     def _prune(self) -> None:

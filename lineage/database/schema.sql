@@ -13,14 +13,18 @@ CREATE TABLE campaigns (            -- One row per campaign.
     baseline INTEGER,               -- The current baseline's trial.
     head INTEGER,                   -- The best recipe so far, as a trial.
     baseline_score DOUBLE,          -- On the dev split.
-    head_score DOUBLE,              -- The best seen on the dev split. Only a certificate is a claim.
+    head_score DOUBLE,              -- On the dev split. Only a certificate is a claim.
     noise DOUBLE,                   -- The metric's standard deviation over seeds, stated or measured.
     proposals INTEGER,              -- Over its life.
     wall_seconds DOUBLE,            -- Over its life, without downtime.
     evaluator_seconds DOUBLE,       -- Time in sandboxes, smoke runs and probes included.
     cost_usd DOUBLE,                -- Model spend; NULL when a price is unknown, as in an import.
     created_at TIMESTAMP,           -- In UTC, like every time here.
-    updated_at TIMESTAMP            -- Its latest event.
+    updated_at TIMESTAMP,           -- Its latest event.
+    best INTEGER,                   -- The trial with the best mean score, kept or not.
+    best_score DOUBLE,              -- Its score: the best seen.
+    best_run INTEGER,               -- The trial with the best single run, whose artifact is kept.
+    best_run_score DOUBLE           -- That run's score.
 );
 
 CREATE TABLE trials (               -- One row per trial; the baseline is trial 0.

@@ -5,6 +5,7 @@ import textwrap
 from collections.abc import Iterator
 
 from trialforge.lineage.export.commits import earned_text
+from trialforge.records import Trial
 from trialforge.state.fold import State
 from trialforge.state.messages import certificate_text, score_text
 from trialforge.state.story import StoryEdit, dropped_edits, head_story
@@ -29,6 +30,20 @@ def export_summary(state: State) -> str:
     if story and not any(edit.ablation for edit in story):
         parts.append(f"No ablation has run. `trialforge ablate {state.name}` measures what each keep earns.")
     return "\n\n".join(parts) + "\n"
+
+
+def trial_summary(state: State, trial: Trial) -> str:
+    """For any trial but the head."""
+    marked, runs = bool(state.task and state.task.self_reported), len(trial.scores)
+    outcome = trial.failure.label if trial.failure else trial.status
+    lines = [
+        f"Trial {trial.number} of {_code(state.name)}: {_code(trial.hypothesis)}",
+        f"Outcome: {outcome}. {_code(trial.failure.feedback if trial.failure else trial.feedback)}",
+        f"Score: {score_text(trial.score, self_reported=marked)}, over {runs} run{'s' * (runs != 1)}. "
+        "A search's own score flatters it, so this is no claim.",
+    ]
+    verdict = f"**Not certified.** This is not the head, which is trial {state.head.number}."
+    return "\n".join([verdict, "", *(f"- {line}" for line in lines), ""])
 
 
 def _code(text: str, width: int = 400) -> str:
@@ -59,10 +74,15 @@ def _verdict(summary: Summary) -> Iterator[str]:
 def _search(summary: Summary) -> str:
     marked, better = summary.self_reported, "higher" if summary.direction == "maximize" else "lower"
     cost = "an unknown amount" if summary.cost_usd is None else f"${summary.cost_usd:.2f}"
+    head = ""
+    if summary.best != summary.head:
+        head = (
+            f", and {score_text(summary.head_score, self_reported=marked)} in the head, trial {summary.head}"
+        )
     lines = [
         f"Campaign {_code(summary.campaign)}, on {_code(summary.metric or '')}; {better} is better.",
         f"Baseline {score_text(summary.baseline_score, self_reported=marked)}, best seen "
-        f"{score_text(summary.head_score, self_reported=marked)} in trial {summary.head}. "
+        f"{score_text(summary.best_score, self_reported=marked)} in trial {summary.best}{head}. "
         "A search's own score flatters it, so this is no claim.",
         f"{summary.proposals} proposed and {summary.keeps} kept, for "
         f"{format_duration(summary.evaluator_seconds)} of evaluator time and {cost} on models.",

@@ -2,10 +2,18 @@ from random import Random
 from statistics import fmean
 
 import pytest
-from scipy.stats import ttest_rel
+from scipy.stats import sem, ttest_rel
 
 from tests.support.contests import a_run, a_task
-from trialforge.decide.certificate import certificate_seeds, certify, confidence_at, interval
+from trialforge.decide.certificate import (
+    affordable_seeds,
+    certificate_seeds,
+    certify,
+    confidence_at,
+    interval,
+)
+from trialforge.state.messages import certificate_text
+from trialforge.stats.intervals import in_blocks
 
 HEAD = [11.2, 9.7, 10.4, 10.9, 9.9]
 BASELINE = [0.3, -0.8, 1.1, 0.2, -0.5]
@@ -129,3 +137,53 @@ def test_a_gain_bought_with_compute_is_seen():
     assert (slow.head_seconds, slow.baseline_seconds) == (90, 60)
     assert "90s against 60s" in notes(slow)
     assert "longer" not in notes(certified(taking(62, HEAD), taking(60, BASELINE)))
+
+
+def test_a_failure_is_in_the_headline_beside_the_gain_of_the_other_runs():
+    found = certified([*HEAD[:4], None])
+    assert (found.verdict, found.gain) == ("not_shown", pytest.approx(10.35))
+    headline = certificate_text(found, "score")
+    assert "a gain of 10.35" in headline and "1 of the head's 5 runs failed (crash)" in headline
+    assert certified(baseline=[*BASELINE[:4], None]).verdict == "improved", "the head never failed"
+
+
+@pytest.mark.parametrize(
+    ("bad", "named"), [(-1000, "scored -1000 on seed 0"), (None, "failed on seed 0 (crash)")]
+)
+def test_a_bad_run_in_the_search_is_named_and_asks_for_twenty_seeds(bad, named):
+    def after(looks):
+        runs = {"head_runs": [*map(a_run, HEAD * looks)], "baseline_runs": [*map(a_run, BASELINE * looks)]}
+        search = {"searched": ((), BASELINE), "search_runs": [*map(a_run, [10.2, 9.9, bad])]}
+        return certify(a_task(), head=4, baseline=0, look=looks, **runs, **search)
+
+    assert (after(1).verdict, after(4).verdict) == ("not_shown", "improved")
+    assert named in notes(after(4)) and "fewer than 14% of seeds" in notes(after(4))
+
+
+def test_predict_counts_as_compute():
+    def predicting(seconds, scores):
+        runs = (a_run({"score": score, "run_seconds": 1}) for score in scores)
+        return [run.model_copy(update={"stage_seconds": {"run": 1, "predict": seconds}}) for run in runs]
+
+    runs = {"head_runs": predicting(4.3, HEAD), "baseline_runs": predicting(0.3, BASELINE)}
+    assert "5.3s against 1.3s" in notes(certify(a_task(), head=4, baseline=0, look=1, **runs))
+
+
+def test_cheap_runs_get_more_seeds_unless_the_task_says_how_many():
+    assert [affordable_seeds(a_task(), pair, 0) for pair in (1, 6, 600)] == [20, 10, 5]
+    assert affordable_seeds(a_task(), 600, 24 * 3600) == 14
+    assert affordable_seeds(a_task(seeds={"certificate": 5}), 1, 0) == 5
+
+
+def test_a_long_tail_on_the_bad_side_lowers_the_interval_and_never_narrows_it():
+    baseline = BASELINE * 4
+    head = [score + gain for score, gain in zip(baseline, [1, 1.2, 0.8] * 6 + [-1, -3], strict=True)]
+    plain, found = ttest_rel(head, baseline).confidence_interval(), certified(head, baseline)
+    assert found.low < 0 < plain.low and found.high == pytest.approx(plain.high)
+
+
+def test_merging_parts_into_blocks_keeps_their_mean_and_its_error_in_any_order():
+    parts = [0.0] * 700 + [1.0] * 300
+    blocks = in_blocks(parts)
+    assert (len(blocks), fmean(blocks)) == (128, pytest.approx(0.3))
+    assert sem(blocks) == pytest.approx(sem(parts), rel=0.15)

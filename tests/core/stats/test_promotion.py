@@ -3,7 +3,8 @@ from random import Random
 
 import pytest
 
-from benchmarks.promotion import TASK, WORLDS, Outcome, keep_if_better, ours
+from benchmarks.promotion import TASK, WORLDS
+from benchmarks.promotion_worlds import Outcome, keep_if_better, ours
 from tests.support.contests import Campaign
 
 
@@ -19,14 +20,16 @@ def through_decide(world, seed, trials):
         *runs, end = campaign.contest(recipe(outcome.gain + effect, luck))
         outcome.evaluations += len(runs)
         if end == "win":
-            outcome.keep(effect)
+            outcome.keep(outcome.gain + effect)
     return outcome
 
 
 @pytest.mark.parametrize("world", WORLDS)
 def test_the_benchmark_simulates_the_rule_that_campaigns_use(world):
     for seed in range(3):
-        assert ours(WORLDS[world], seed, math.inf, 100) == through_decide(WORLDS[world], seed, 100)
+        assert ours(WORLDS[world], seed, math.inf, 100, playoff=False) == through_decide(
+            WORLDS[world], seed, 100
+        )
 
 
 @pytest.mark.parametrize(
