@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from trialforge.api.auditing import audit
     from trialforge.api.campaigns import ablate, certify, run, submit
     from trialforge.api.checking.run import check
+    from trialforge.api.diagnosing import doctor
     from trialforge.api.exporting import export
     from trialforge.api.importing import import_log
     from trialforge.api.reading import load_task, show, status
@@ -23,6 +24,7 @@ __all__ = [
     "audit",
     "certify",
     "check",
+    "doctor",
     "export",
     "fork",
     "import_log",
@@ -48,6 +50,7 @@ _MODULES = (
     "api.restoring",
     "api.importing",
     "api.exporting",
+    "api.diagnosing",
     "api.checking.run",
     "api.auditing",
     "api.campaigns",

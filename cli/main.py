@@ -9,6 +9,7 @@ import typer
 from trialforge.cli.commands import (
     auditing,
     comparing,
+    doctor,
     exchange,
     onboarding,
     reading,
@@ -28,7 +29,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for commands in (onboarding, auditing, running, reading, report, steering, exchange, comparing, serving):
+for commands in (onboarding, doctor, auditing, running, reading, report, steering, exchange, comparing, serving):
     app.add_typer(commands.app)
 
 

@@ -6,11 +6,11 @@ import socket
 import tempfile
 
 from trialforge.config.run_options import RunOptions
-from trialforge.errors import HarnessFault
 from trialforge.flows.engine.baseline import measure_baseline
 from trialforge.flows.engine.context import Campaign
 from trialforge.flows.engine.inbox import take_requests
 from trialforge.flows.engine.workers import POLL_SECONDS, in_thread
+from trialforge.flows.prefect_runtime.configured_server import configured_server
 from trialforge.flows.prefect_runtime.server import ChildServer, bypass_proxy
 
 log = logging.getLogger(__name__)
@@ -28,8 +28,9 @@ def run_locally(campaign: Campaign, options: RunOptions | None = None) -> None:
         form = given | ({"time": f"{given['time']:g}s"} if "time" in given else {})
         LocalFlow(campaign, server_ends_too=server_ends_too, form=form).run()
 
-    if url := PREFECT_API_URL.value():
-        _check_reachable(url)
+    if configured := configured_server():
+        configured.check_reachable()
+        log.warning("%s", configured.notice)
         run_flow(server_ends_too=False)
         return
 
@@ -59,21 +60,3 @@ def _wait_for(server: ChildServer, campaign: Campaign) -> bool:
         if campaign.end(campaign.remaining.lacks()):
             return False
     return True
-
-
-def _check_reachable(url: str) -> None:
-    import httpx
-    from prefect.client.orchestration import get_client
-    from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
-
-    with (
-        temporary_settings({PREFECT_CLIENT_MAX_RETRIES: 0}),
-        get_client(httpx_settings={"timeout": 3}, sync_client=True) as client,
-    ):
-        error = client.api_healthcheck()
-    # A server that is only slow gets its chance in the flow, where a stop is heard.
-    if error and not isinstance(error, httpx.ReadTimeout):
-        raise HarnessFault(
-            f"The Prefect server at {url} does not answer ({str(error) or type(error).__name__}). "
-            "Start it, or unset PREFECT_API_URL to use a temporary one"
-        )

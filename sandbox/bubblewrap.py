@@ -69,7 +69,7 @@ def _namespace_cure() -> str:
     def is_set(name: str, value: str) -> bool:
         return (file := SETTINGS / name).exists() and file.read_text().strip() == value
 
-    if is_set("kernel/apparmor_restrict_unprivileged_userns", "1") and os.geteuid() != 0:
+    if is_set("kernel/apparmor_restrict_unprivileged_userns", "1"):
         return (
             "AppArmor denies it namespaces, so load its profile: `sudo apt install apparmor-profiles && "
             "sudo ln -s /usr/share/apparmor/extra-profiles/bwrap-userns-restrict /etc/apparmor.d/ && "

@@ -1,6 +1,8 @@
 """Runs git through GitPython, out of reach of hooks and of the caller's GIT_* variables."""
 
 import os
+import re
+import shlex
 import shutil
 import tempfile
 import time
@@ -24,6 +26,7 @@ _SETTINGS = (
     "gc.auto=0",
 )
 _VARIABLES = {"LC_ALL": "C", "GIT_ATTR_NOSYSTEM": "1", "GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1"}
+_NOT_OURS = re.compile(r"(?:dubious ownership in repository at|unsafe repository) \(?'(.+)'")
 
 
 class GitFailed(HarnessFault):
@@ -57,7 +60,9 @@ def isolated_git(folder: Path, variables: Mapping[str, str], *, as_user: bool = 
 
     environment = {"PATH": os.environ.get("PATH", os.defpath), **_VARIABLES, **variables}
     if as_user:
-        environment |= {name: os.environ[name] for name in ("HOME", "XDG_CONFIG_HOME") if name in os.environ}
+        environment |= {
+            name: os.environ[name] for name in ("HOME", "XDG_CONFIG_HOME", "SUDO_UID") if name in os.environ
+        }
     else:
         environment["GIT_CONFIG_NOSYSTEM"] = "1"
     # GitPython can add to the environment, but not take from it.
@@ -99,6 +104,11 @@ def run_git(
             )
         except GitError as error:
             raise HarnessFault(f"Could not run git: {error}") from error
+    if status != 0 and as_user and (refused := _NOT_OURS.search(said)):
+        raise BadInput(
+            f"git will not read {refused[1]}, which another user owns, so it cannot say which files are tracked. "
+            f"If you trust it, run: git config --global --add safe.directory {shlex.quote(refused[1])}"
+        )
     if status != 0:
         raise GitFailed(arguments[0], status, f"{said}\n{printed[:100_000].decode(errors='replace')}".strip())
     return bytes(printed)

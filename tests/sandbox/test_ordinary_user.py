@@ -41,6 +41,6 @@ def test_an_ordinary_user_runs_a_job_and_gets_everything_back(name):
     done = subprocess.run(
         words, env=env | {"HOME": "/nonexistent"}, capture_output=True, text=True, check=False
     )
-    if "permission to create namespaces" in done.stderr:
+    if "bubblewrap does not work here" in done.stderr:
         pytest.skip("this machine lets only root use bubblewrap")
     assert done.stdout == "60700 private disk True data out work\n", done.stderr
