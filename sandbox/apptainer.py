@@ -30,7 +30,7 @@ from trialforge.sandbox.host.usage import reserved_cores
 from trialforge.sandbox.protocol import Job, Outcome, SandboxName
 
 _ISOLATION = (
-    f"--silent exec --containall --no-init --no-eval --net --network none --hostname {HOSTNAME} --cwd / "
+    f"--silent --nocolor exec --containall --no-init --no-eval --net --network none --hostname {HOSTNAME} --cwd / "
     "--no-mount home,tmp,cwd,hostfs,bind-paths"
 )
 
@@ -59,7 +59,12 @@ class ApptainerSandbox:
                 # A setuid Apptainer makes no user namespace, so a limit would count all of the user's processes.
                 words += [root, "prlimit", "--core=0"]
             else:
-                words += ["--keep-privs", root, *limited(job.caps, scratch.user)]
+                words += [
+                    "--no-privs",
+                    "--add-caps=CAP_SETUID,CAP_SETGID,CAP_SETPCAP",
+                    root,
+                    *limited(job.caps, scratch.user),
+                ]
             words += ["env", "-i", *(f"{name}={value}" for name, value in env.items())]
             words += gated(job.command, WORKDIR, census=job.caps.processes)
             outer = {MARK_VARIABLE: mark, "PATH": f"{Path(self._program).parent}{os.pathsep}{SYSTEM_PATH}"}

@@ -99,6 +99,6 @@ def _cure(problem: str, runtime: Runtime) -> str:
         return "; the image needs /bin/sh" if "/bin/sh" in problem else ""
     if "shared libraries" in problem:
         return f"; {LIBRARY_CURE}"
-    if "Docker engine" in problem:
-        return ""
-    return "; make it readable to all users, or use Docker with --image"
+    if "Permission denied" in problem or "not found" in problem:
+        return "; make it readable to all users, or use Docker with --image"
+    return ""

@@ -130,8 +130,9 @@ def resources_for(task: Task, call: Call | None) -> Resources:
     # The first stage is the large one. Where it states no amount, a later one's must not bound it.
     cpus = used[0].cpus and math.ceil(max(stage.cpus or 0 for stage in used))
     memory = used[0].memory and math.ceil(max(stage.memory or 0 for stage in used) / 2**20) + SPARE_MEGABYTES
+    seconds = call.arguments.get("seconds") or sum(stage.timeout for stage in used) if call else 0
     return Resources(
-        minutes=SPARE_MINUTES + (math.ceil(sum(stage.timeout for stage in used) / 60) if call else 0),
+        minutes=SPARE_MINUTES + math.ceil(seconds / 60),
         cpus=int(cpus) if cpus else None,
         megabytes=memory,
         gpus=0 if method == "check" else max(stage.gpus for stage in used),

@@ -15,7 +15,7 @@ import trialforge.sandbox.docker.sandbox, encodings.idna, netrc  # while root ca
 from trialforge.sandbox.choose import open_sandbox
 from trialforge.sandbox.protocol import Caps, Job, Runtime
 name, python, group = sys.argv[1:]
-os.setgroups([int(group)]); os.setgid(60700); os.setuid(60700); os.chdir("/")
+os.setgroups([int(group)]); os.setgid(65534); os.setuid(65534); os.chdir("/")
 with tempfile.TemporaryDirectory() as root:
     work, out, data = (Path(root, part) for part in ("work", "out", "data"))
     for folder in (work, out, data):
@@ -36,11 +36,11 @@ def test_an_ordinary_user_runs_a_job_and_gets_everything_back(name):
     if not Path(SYSTEM_PYTHON).exists():
         pytest.skip(f"no {SYSTEM_PYTHON} for that user to run")
     env = {key: value for key, value in os.environ.items() if key in ("PATH", "DOCKER_HOST")}
-    group = Path(env["DOCKER_HOST"].removeprefix("unix://")).stat().st_gid if name == "docker" else 60700
+    group = Path(env["DOCKER_HOST"].removeprefix("unix://")).stat().st_gid if name == "docker" else 65534
     words = [sys.executable, "-c", HARNESS, name, SYSTEM_PYTHON, str(group)]
     done = subprocess.run(
         words, env=env | {"HOME": "/nonexistent"}, capture_output=True, text=True, check=False
     )
     if "bubblewrap does not work here" in done.stderr:
         pytest.skip("this machine lets only root use bubblewrap")
-    assert done.stdout == "60700 private disk True data out work\n", done.stderr
+    assert done.stdout == "65534 private disk True data out work\n", done.stderr
