@@ -1,6 +1,7 @@
 """A command that runs as a child of the harness, with all that descends from it."""
 
 import subprocess
+import sys
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -46,7 +47,7 @@ class LocalCommand(Running):
             else OpenProcessTree(env[MARK_VARIABLE])
         )
         self._lock = threading.Lock()
-        self._overhead = 0
+        self._ours: list[psutil.Process] = []
         pipe = subprocess.PIPE
         self._child = subprocess.Popen(
             words, env=env, stdin=pipe, stdout=pipe, stderr=pipe, bufsize=0, start_new_session=True
@@ -74,7 +75,7 @@ class LocalCommand(Running):
         return family
 
     def prepare(self) -> None:
-        self._overhead = len(self._family()) + 1  # the lifeline is yet to start
+        self._ours = self._family()
 
     def take_cores(self) -> None:
         self._cores = self._seats.enter_context(self._reservation)
@@ -86,7 +87,8 @@ class LocalCommand(Running):
 
     def usage(self) -> ResourceUsage:
         usage = measure(self._pinned_family(), self._memory)
-        return replace(usage, processes=usage.processes - self._overhead)
+        overhead = measure(self._ours, sys.maxsize).processes + 1  # the lifeline started after them
+        return replace(usage, processes=usage.processes - overhead)
 
     def unlinked(self) -> int:
         return unlinked_bytes((process.pid for process in self._family()), self._device)

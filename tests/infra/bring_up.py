@@ -57,7 +57,9 @@ def make_images(engine, folder):
     base = programs("sh env rm mkdir chmod chown du setpriv") | {"/etc/passwd": users, "/bin/sh": "/bin/sh"}
     base |= {"/usr/share/zoneinfo": "/usr/share/zoneinfo"}
     listed = subprocess.check_output(["/sbin/ldconfig", "-p"], text=True)
-    assumed_by_wheels = re.findall(r"=> (\S+/lib(?:stdc\+\+|pthread|dl|rt|util)\.so\.\d)$", listed, re.MULTILINE)
+    assumed_by_wheels = re.findall(
+        r"=> (\S+/lib(?:stdc\+\+|pthread|dl|rt|util)\.so\.\d)$", listed, re.MULTILINE
+    )
     with_git = programs("git") | {"/usr/bin/apt-get": "/bin/true"}
     python_image(engine, wheels, base | with_git | {path: path for path in assumed_by_wheels})
 
@@ -74,8 +76,12 @@ def make_images(engine, folder):
 def run_campaign(settings, home):
     address = "http://127.0.0.1:4200/api"
     assert httpx.post(f"{address}/deployments/filter", trust_env=False).status_code == 401
-    with httpx.Client(base_url=address, auth=("team", settings["PREFECT_PASSWORD"]), timeout=120, trust_env=False) as prefect:
-        wait_until(lambda: prefect.get("/deployments/name/certificate/certificate").is_success or time.sleep(2), 600)
+    with httpx.Client(
+        base_url=address, auth=("team", settings["PREFECT_PASSWORD"]), timeout=120, trust_env=False
+    ) as prefect:
+        wait_until(
+            lambda: prefect.get("/deployments/name/certificate/certificate").is_success or time.sleep(2), 600
+        )
         manual = prefect.get("/deployments/name/campaign/manual").json()["id"]
         form = {"parameters": {"task": "circles", "trials": 2}}
         run = prefect.post(f"/deployments/{manual}/create_flow_run", json=form).json()["id"]
@@ -97,9 +103,16 @@ def run_campaign(settings, home):
 def main():
     with own_engine() as engine, tempfile.TemporaryDirectory() as scratch:
         (team := Path(scratch, "team")).mkdir()
-        settings = {name: os.urandom(12).hex() for name in ("PREFECT_PASSWORD", "POSTGRES_PASSWORD", "S3_SECRET")}
+        settings = {
+            name: os.urandom(12).hex() for name in ("PREFECT_PASSWORD", "POSTGRES_PASSWORD", "S3_SECRET")
+        }
         settings |= {"TRIALFORGE_FOLDER": str(team), "DOCKER_SOCKET": engine.address.removeprefix("unix://")}
-        settings |= {"DOCKER_HOST": engine.address, "DOCKER_BUILDKIT": "0", "HOME": scratch, "PATH": os.environ["PATH"]}
+        settings |= {
+            "DOCKER_HOST": engine.address,
+            "DOCKER_BUILDKIT": "0",
+            "HOME": scratch,
+            "PATH": os.environ["PATH"],
+        }
 
         def compose(words):
             command = ["docker-compose", "--env-file", ".env.example", *words.split()]

@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import importlib.util
+import os
 import re
 import subprocess
 import sys
@@ -16,16 +17,25 @@ BASE = f"python:{PYTHON.removeprefix('python')}-slim-bookworm"
 _LEFT_OUT = {"site-packages", "dist-packages", "test", "idlelib", "EXTERNALLY-MANAGED", "sitecustomize.py"}
 
 
+def _programs(source):
+    yield source
+    for folder, names, files in os.walk(source):
+        names[:] = set(names) - _LEFT_OUT
+        yield from (Path(folder, name) for name in files if name.endswith(".so"))
+
+
 def import_image(api, name, files, links=None, changes=()):
     """`files` maps paths in the image to this machine's. The libraries of its programs come along."""
-    programs = [
-        str(file) for source in files.values() for file in (Path(source), *Path(source).rglob("*.so"))
-    ]
+    programs = [file for source in files.values() for file in _programs(Path(source))]
     listing = subprocess.run(["ldd", *programs], capture_output=True, text=True).stdout
-    libraries = {path: path for path in re.findall(r"\s(/\S+) \(0x", listing)}
+    libraries = {os.path.normpath(path): path for path in re.findall(r"\s(/\S+) \(0x", listing)}
 
     def keep(entry):
-        return None if Path(entry.name).name in _LEFT_OUT or "/config-3" in entry.name else entry
+        return (
+            None
+            if Path(entry.name).name in _LEFT_OUT or re.search(r"/config-3|\.opt-\d", entry.name)
+            else entry
+        )
 
     with tempfile.NamedTemporaryFile(suffix=".tar") as archive:
         with tarfile.open(archive.name, "w", dereference=True) as tar:
