@@ -30,7 +30,7 @@ from trialforge.sandbox.host.usage import reserved_cores
 from trialforge.sandbox.protocol import Job, Outcome, SandboxName
 
 _ISOLATION = (
-    f"--silent --nocolor exec --containall --no-init --no-eval --net --network none --hostname {HOSTNAME} --cwd / "
+    f"--silent --nocolor exec --containall --no-init --no-eval --hostname {HOSTNAME} --cwd / "
     "--no-mount home,tmp,cwd,hostfs,bind-paths"
 )
 
@@ -54,6 +54,7 @@ class ApptainerSandbox:
             mounts = [*view.mounts, Mount(scratch.shm, Path("/dev/shm"), writable=True)]
             mounts += [Mount(node, node, writable=True) for node in devices.nodes]
             words = [self._program, *_ISOLATION.split(), *(f"--mount={_bind(mount)}" for mount in mounts)]
+            words += [] if job.network else ["--net", "--network=none"]
             root = str(_empty_root(scratch, view.mounts))
             if scratch.user == harness_user():
                 # A setuid Apptainer makes no user namespace, so a limit would count all of the user's processes.

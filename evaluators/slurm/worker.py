@@ -106,6 +106,7 @@ class NodeJob:
                 value = self.call.make(evaluator, gpus, cancel)
             return NodeResult(node, sandbox.name, notices, value, time.monotonic() - started)
         except TrialforgeError as error:
-            return type(error)(f"On the Slurm node {node}: {error}")
+            error.args = (f"On the Slurm node {node}: {error}", *error.args[1:])
+            return error
         except OSError as error:
             return HarnessFault(f"The Slurm node {node} failed: {error}")
