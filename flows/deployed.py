@@ -86,6 +86,8 @@ def campaign(
     approval_time: str = forms.APPROVAL_TIME,
     export: str = forms.EXPORT,
     home: str = forms.HOME,
+    slurm: str = forms.SLURM,
+    image: str = forms.IMAGE,
 ) -> State[None]:
     """Starts a campaign, or continues it where it stopped."""
     if conduct := already_open.get():
@@ -101,6 +103,8 @@ def campaign(
         sandbox=sandbox,
         store=store,
         ray=ray,
+        slurm=slurm,
+        image=image,
         certify=certify,
     )
     exports = forms.export_folder(export)

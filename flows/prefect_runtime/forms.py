@@ -39,6 +39,8 @@ SANDBOX = _field(
 )
 STORE = _field("Store", "", "s3://BUCKET/PREFIX, for a copy of the campaign. Default: TRIALFORGE_STORE.")
 RAY = _field("Ray cluster", "", "The address of the cluster that evaluates. Default: TRIALFORGE_RAY.")
+SLURM = _field("Slurm partition", "", "Evaluate as jobs in it. Default: TRIALFORGE_SLURM.")
+IMAGE = _field("Image", "", "The Docker image that stages run in. Default: what the task says.")
 CERTIFY = _field("Certify", True, "End with a certificate if the head has none.")
 APPROVE = _field("Ask before publishing", False, "Pause for a person's yes before a new head is published.")
 APPROVAL_TIME = _field("Time to answer", "12h", "With no answer by then, nothing is published.")

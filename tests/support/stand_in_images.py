@@ -62,7 +62,9 @@ def python_image(api, wheels, files=None):
         "/opt/pip/pip": Path(importlib.util.find_spec("pip").origin).parent,
         "/wheels": wheels,
     }
-    variables = "PATH=/opt/bin:/usr/bin:/bin PYTHONPATH=/opt/pip PIP_COMPILE=0 PIP_NO_INDEX=1 PIP_FIND_LINKS=/wheels"
+    variables = (
+        "PATH=/opt/bin:/usr/bin:/bin PYTHONPATH=/opt/pip PIP_COMPILE=0 PIP_NO_INDEX=1 PIP_FIND_LINKS=/wheels"
+    )
     import_image(api, BASE, own | (files or {}), {"opt/bin/python": str(program)}, [f"ENV {variables}"])
 
 
