@@ -29,7 +29,18 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for commands in (onboarding, doctor, auditing, running, reading, report, steering, exchange, comparing, serving):
+for commands in (
+    onboarding,
+    doctor,
+    auditing,
+    running,
+    reading,
+    report,
+    steering,
+    exchange,
+    comparing,
+    serving,
+):
     app.add_typer(commands.app)
 
 

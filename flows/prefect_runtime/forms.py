@@ -34,7 +34,7 @@ GPUS = _field("GPUs", "", "Such as 2,3. Default: the worker's CUDA_VISIBLE_DEVIC
 SANDBOX = _field(
     "Sandbox",
     "auto",
-    "Where stages run. auto takes Docker, else bubblewrap.",
+    "Where stages run. auto takes Docker, else bubblewrap, else Apptainer.",
     enum=plugin_names("sandboxes", SANDBOXES),
 )
 STORE = _field("Store", "", "s3://BUCKET/PREFIX, for a copy of the campaign. Default: TRIALFORGE_STORE.")
