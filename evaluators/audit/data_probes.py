@@ -1,6 +1,7 @@
 """Looks in a task's data for ways to the answers that need no learning. It runs nothing."""
 
 import math
+import os
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
@@ -17,13 +18,15 @@ from trialforge.evaluators.audit.neighbours import (
     windows_of,
 )
 from trialforge.evaluators.audit.results import found, not_applicable, passed
-from trialforge.evaluators.audit.tables import LARGEST_FILE, Row, Table, files_in, read_tables
+from trialforge.evaluators.audit.tables import LARGEST_FILE, MOST_CELLS, Row, Table, files_in, read_tables
 from trialforge.evaluators.data.held_out import held_out_paths
 
 FEWEST_ROWS = 30
 _NO_INPUTS = f"The candidate gets no held-out table of {FEWEST_ROWS} rows or more, in a format that is read."
 _NO_ANSWERS = f"The scorer's data has no table of {FEWEST_ROWS} rows or more, in a format that is read."
 _LONGEST_PERIOD = 32
+_END_COLUMNS = 4
+"""Labels stand among a table's first or last columns."""
 _MUCH = 0.25
 """Natural text repeats itself, so a smaller share of windows proves nothing."""
 
@@ -163,9 +166,12 @@ def _answers_in_inputs(data: _Data) -> ProbeResult:
         return not_applicable(name, _NO_ANSWERS if data.inputs else _NO_INPUTS)
     # The scorer may hold the inputs too, so nothing is given away unless every column is.
     columns = [(table, index) for table in data.answers for index in _varying(table)]
-    places = [_given_at(table.column(index), data.inputs) for table, index in columns]
-    if places and all(places):
-        detail = f"The answers in {columns[-1][0].name} stand in {places[-1]}."
+    place = None
+    for table, index in columns:
+        if not (place := _given_at(table.column(index), data.inputs)):
+            break
+    if place:
+        detail = f"The answers in {columns[-1][0].name} stand in {place}."
         return found(name, detail, "Take them out of the inputs.")
     return passed(name, "No column of the inputs gives the answers away.")
 
@@ -179,7 +185,7 @@ def _given_at(values: list[Hashable], inputs: list[Table]) -> str | None:
     needed = max(0.95, (1 + _commonest_share(values)) / 2)
     for table in inputs:
         for shift, whose in enumerate(("each", "the next")):
-            rows = table.rows[shift : shift + len(values)]
+            rows = table.rows[shift : shift + min(len(values), max(FEWEST_ROWS, MOST_CELLS // table.width))]
             for index in range(table.width):
                 if sum(row[index] == value for row, value in zip(rows, values, strict=False)) > needed * len(
                     rows
@@ -194,7 +200,8 @@ def _row_order(data: _Data) -> ProbeResult:
     if not data.answers:
         return not_applicable(name, _NO_ANSWERS)
     for table in data.answers:
-        for index in _varying(table):
+        varying = _varying(table)
+        for index in dict.fromkeys([*varying[:_END_COLUMNS], *varying[-_END_COLUMNS:]]):
             values = table.column(index)[:20_000]
             if not _is_id(table, index) and (how := _pattern(values)) and not _given_at(values, data.inputs):
                 detail = f"The answers in {table.name} {how}, so a row's place tells its answer."
@@ -226,7 +233,7 @@ def _text(files: list[Path]) -> bytes:
     """The text files among them, each once, as far as `LARGEST_FILE` reaches."""
     texts: dict[bytes, None] = {}
     left = LARGEST_FILE
-    for file in files:
+    for file in (file for file in files if os.access(file, os.R_OK)):
         with file.open("rb") as opened:
             if b"\0" not in (start := opened.read(min(left, 1024))):
                 texts[text := start + opened.read(left - len(start))] = None

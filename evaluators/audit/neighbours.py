@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import TypeVar
 
-from trialforge.evaluators.audit.tables import Row, Table
+from trialforge.evaluators.audit.tables import MOST_CELLS, Row, Table
 
 SHORTEST_WINDOW = 16
 WIDEST_GAP = 16
@@ -41,7 +41,7 @@ def overlapping_share(rows: Sequence[Row]) -> float | None:
 
     The second is what repetition alone gives. None where the rows are too short to tell.
     """
-    rows = list(dict.fromkeys(rows[:20_000]))
+    rows = list(dict.fromkeys(rows[: min(20_000, 1 + MOST_CELLS // len(rows[0]))]))
     width = Counter(map(len, rows)).most_common(1)[0][0]
     rows = [row for row in rows if len(row) == width]
     if width < 6:

@@ -22,6 +22,7 @@ MOST_CELLS = 2 * 10**6
 MOST_FILES = 20
 """In a folder with more, such as one of images, each file is a row."""
 _MOST_ROWS = 200_000
+_LONGEST_NUMBER = 31
 Row = Sequence[Hashable]
 
 
@@ -70,6 +71,8 @@ def read_tables(data: Path | None, masked: Collection[Path] = ()) -> list[Table]
 
 
 def cell(text: str) -> int | float | str:
+    if len(text) > _LONGEST_NUMBER or (text.isdigit() and text.startswith("0") and text != "0"):
+        return text  # an id, which must be written back as it is
     for number in (int, float):
         try:
             return number(text)
