@@ -11,9 +11,9 @@ from trialforge.agents.editing.apply import inside
 from trialforge.audit_records import ProbeResult
 from trialforge.changes import Change
 from trialforge.evaluators.audit.bench import SEED, Baseline, Bench
-from trialforge.evaluators.data.stage_output import remove_tree
 from trialforge.evaluators.legality.check import check_edit
 from trialforge.evaluators.stages import copy_code
+from trialforge.files import remove_tree
 from trialforge.records import present
 
 _NOISES = 3
