@@ -9,6 +9,7 @@ from trialforge.config.parameters import PARAMETERS_FILE, command_with, read_val
 from trialforge.errors import BadInput
 from trialforge.files import expand_home
 from trialforge.lineage.database.dump import dump_tables, fine_tuning_records
+from trialforge.lineage.database.tensorboard_dump import dump_tensorboard
 from trialforge.lineage.export.artifact import export_artifact
 from trialforge.lineage.export.commits import export_steps
 from trialforge.lineage.export.repository import export_branch, export_patch, export_repository
@@ -119,11 +120,18 @@ def _origin(state: State) -> Origin:
 
 
 def dump(
-    campaign: str, *, output: Path | None = None, records: Path | None = None, home: str | Path | None = None
+    campaign: str,
+    *,
+    output: Path | None = None,
+    records: Path | None = None,
+    tensorboard: Path | None = None,
+    home: str | Path | None = None,
 ) -> dict[str, int]:
     """Gives each file that was written, with its number of rows."""
-    if output is None and records is None:
-        raise BadInput("Give --output DIR for Parquet tables, --records FILE for JSON Lines, or both")
+    if output is None and records is None and tensorboard is None:
+        raise BadInput(
+            "Give --output DIR for Parquet tables, --records FILE for JSON Lines, or --tensorboard DIR"
+        )
     folder, written = existing_campaign(find_home(home), campaign), {}
     lines = fine_tuning_records(folder) if records else []
     if records and not lines:
@@ -138,6 +146,8 @@ def dump(
     if records:
         write_file(records, "".join(f"{line}\n" for line in lines).encode())
         written[str(records)] = len(lines)
+    if tensorboard:
+        written |= dump_tensorboard(read_state(folder)[0], tensorboard)
     return written
 
 

@@ -6,7 +6,8 @@ from typing import Any
 from trialforge.config import load
 from trialforge.config.task import Task
 from trialforge.errors import BadInput
-from trialforge.lineage.database.rows import evaluation_row, trial_row
+from trialforge.lineage.artifacts.logs import log_path
+from trialforge.lineage.database.rows import curve_rows, evaluation_row, trial_row
 from trialforge.lineage.home import existing_campaign, find_home
 from trialforge.lineage.journal.ledger import read_state
 from trialforge.lineage.locks import is_held
@@ -28,14 +29,19 @@ def status(campaign: str, *, home: str | Path | None = None) -> Summary:
 
 def show(campaign: str, trial: int | str, *, home: str | Path | None = None) -> dict[str, Any]:
     """A row of `trials`, with its `evaluations`. `trial` is a number, `head` or `baseline`."""
-    state, _ = read_state(existing_campaign(find_home(home), campaign))
+    state, _ = read_state(folder := existing_campaign(find_home(home), campaign))
     found = find_trial(state, trial)
+    head_runs = state.head.full_runs if state.chain and state.head.number != found.number else []
     runs = [*found.evaluations, *(run for run in state.side_runs if run.trial == found.number)]
     return {
         "campaign": state.name,
         **trial_row(state, found),
         "self_reported": bool(state.task and state.task.self_reported),
         "evaluations": [evaluation_row(run) for run in runs],
+        "parameters": found.parameters,
+        "curves": [row for run in runs for row in curve_rows(run)],
+        "head_curve": next((row for run in head_runs for row in curve_rows(run)), None),
+        "logs": [str(path) for run in runs if (path := log_path(folder, run)).is_file()],
     }
 
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from trialforge.cli.curves import print_curves
 from trialforge.cli.output import print_table, say
 from trialforge.records import Certificate
 from trialforge.state.messages import certificate_text, score_text
@@ -110,6 +111,9 @@ def print_trial(trial: dict[str, Any]) -> None:
     for title, text in sections.items():
         if text:
             say("", f"{title}:", text.rstrip())
+    if trial["logs"]:
+        say("", "Whole logs:", *(f"  {path}" for path in trial["logs"]))
+    print_curves(trial)
     if runs:
         say("")
         columns = ["purpose", "seed", "split", "score", "failure_label", "run_seconds", "metrics"]

@@ -49,6 +49,7 @@ def task_facts(task: Task, specialist: SpecialistSpec) -> Facts:
         "limits": task.limits.model_dump(),
         "gates": [f"{name} {gate}" for name, gate in task.gates.items()],
         "rules": {**task.rules.model_dump(), "check": task.rules.check is not None},
+        "progress": task.progress and task.progress.model_dump(),
         "variables": list(task.env),
         "parameters": [f"{name} ({parameter.allowed})" for name, parameter in task.parameters.items()],
         "networked": [

@@ -56,6 +56,10 @@ class Night(Record):
     """None where a price is unknown, which is not the same as free."""
     unpriced: tuple[str, ...]
     """The specialists whose price is unknown."""
+    evaluations: float | None = None
+    """How many the budget's time holds, or 8 hours where it bounds none."""
+    nights_to_certify: tuple[int, int] | None = None
+    """How many such nights the first certificate takes, its search included, and each later one."""
 
 
 class Checked(Record):
@@ -68,6 +72,8 @@ class Checked(Record):
     limits: tuple[Headroom, ...] = ()
     suggested_gates: str | None = None
     """The task file's line that keeps `run_seconds` near the baseline's, where no gate does yet."""
+    suggested_progress: str | None = None
+    """The task file's line that reads a curve from what the baseline printed, where there is none yet."""
     specialists: tuple[SpecialistCheck, ...] = ()
     night: Night | None = None
     warnings: tuple[str, ...] = ()

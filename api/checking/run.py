@@ -8,6 +8,7 @@ from statistics import fmean
 from trialforge import events
 from trialforge.api.checking import limits as check_limits
 from trialforge.api.checking import team
+from trialforge.api.checking.progress import suggested_progress
 from trialforge.api.checking.result import Baseline, Checked
 from trialforge.api.init.scan_script import cuda_use, imports
 from trialforge.config.load import TaskFile, load_task
@@ -15,6 +16,7 @@ from trialforge.config.run_options import RunOptions, SandboxChoice
 from trialforge.config.task import Task
 from trialforge.decide.budget import seconds_per_run
 from trialforge.decide.certificate import PARTS_CURE, depends_on_data
+from trialforge.decide.early_stopping import missing_curve
 from trialforge.decide.gates import read_gates
 from trialforge.evaluators.audit.data_probes import probe_data
 from trialforge.evaluators.data.digests import Digests
@@ -111,6 +113,7 @@ def _rehearse(campaign: Campaign, taskfile: TaskFile, report: Checked) -> Checke
             [
                 no_cuda and f"{no_cuda} The baseline ran on the CPU.",
                 _missing_parts(task, baseline),
+                missing_curve(task.progress, baseline),
                 _ignored_seed(task, baseline, _in_use(campaign, recipe)),
                 _empty_output_wins(task, baseline, state.noise or 0, probes),
                 *check_limits.tight_limits(limits),
@@ -120,6 +123,9 @@ def _rehearse(campaign: Campaign, taskfile: TaskFile, report: Checked) -> Checke
             "baseline": _described(baseline, state.noise),
             "limits": tuple(limits),
             "suggested_gates": check_limits.suggested_gates(task, baseline),
+            "suggested_progress": None
+            if task.progress
+            else suggested_progress(campaign.ledger.folder, baseline),
             "night": team.night(campaign, smokes[-1]),
         }
     warnings += filter(None, [missing_files(task, file_use(state), recipe)])

@@ -8,8 +8,9 @@ from pathlib import Path
 from trialforge.api.checking.result import Night, SpecialistCheck
 from trialforge.config.advisers import adviser_specs
 from trialforge.config.specialists import DEFAULT_TEAM, LlmSpec, Price, SpecialistSpec
-from trialforge.decide.budget import seconds_per_run
+from trialforge.decide.budget import LARGEST_RESERVE, MARGIN, seconds_per_run
 from trialforge.decide.certificate import certificate_seeds
+from trialforge.decide.frugal import is_short, nights_to_certify
 from trialforge.decide.next_step import baseline_runs
 from trialforge.errors import Cancelled, ModelRefused, ModelUnavailable, TrialforgeError
 from trialforge.evaluators.legality.check import may_edit
@@ -114,6 +115,10 @@ def night(campaign: Campaign, smoke_seconds: float) -> Night:
     each = evaluation + smoke_seconds
 
     def fitting(evaluator_seconds: float) -> int:
+        if is_short(task, runs := evaluator_seconds / evaluation, math.inf):
+            held = 2 * certificate_seeds(task)  # a certificate that does not fit waits for later nights
+            spare = evaluator_seconds - evaluation * (1 + held * (held <= LARGEST_RESERVE * (runs - 1)))
+            return max(0, math.floor(spare / each + 1 - MARGIN))
         return max(0, math.floor((evaluator_seconds - fixed) / each))
 
     scopes = (campaign.bounds, task.budget.total)
@@ -121,6 +126,8 @@ def night(campaign: Campaign, smoke_seconds: float) -> Night:
     most += [fitting(bounds.time * slots) for bounds in scopes if bounds.time]
     most += [fitting(bounds.evaluator_time) for bounds in scopes if bounds.evaluator_time]
     trials = min(most, default=None)
+    room = [seconds for b in scopes for seconds in (b.time and b.time * slots, b.evaluator_time) if seconds]
+    evaluations = min(room, default=_NIGHT_SECONDS * slots) / evaluation
 
     specs = [member.spec for member in campaign.team.values()]
     prices = {spec.name: _cost_of_a_proposal(spec) for spec in specs}
@@ -131,8 +138,10 @@ def night(campaign: Campaign, smoke_seconds: float) -> Night:
         costs = [min(cap, trials * sum(side) / len(specs)) for side in zip(*known, strict=True)]
     return Night(
         trials=trials,
-        evaluator_hours=None if trials is None else (fixed + trials * each) / 3600,
+        evaluator_hours=None if trials is None else min([fixed + trials * each, *room]) / 3600,
         trials_in_8_hours=fitting(_NIGHT_SECONDS * slots),
+        evaluations=evaluations,
+        nights_to_certify=nights_to_certify(task, evaluations),
         least_cost_usd=costs[0],
         most_cost_usd=costs[1],
         unpriced=tuple(name for name, price in prices.items() if price is None),

@@ -1,6 +1,7 @@
 """Writes a first task for the user's own repository, and overwrites nothing."""
 
 import itertools
+import logging
 import math
 import os
 import re
@@ -18,8 +19,10 @@ from trialforge.errors import BadInput, TrialforgeError
 from trialforge.files import expand_home
 from trialforge.text import printable
 
+log = logging.getLogger(__name__)
 TEMPLATES = Path(__file__).parents[1] / "templates"
 _UNMEASURED_GATES = re.compile(r"^# gates: .*$", re.MULTILINE)
+_UNKNOWN_PROGRESS = re.compile(r"^# progress: .*$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -69,7 +72,7 @@ def init(folder: Path, *, script: str | None = None, held_out: Path | None = Non
 
 
 def write_time_gate(task: Path, options: RunOptions) -> str:
-    """Run the baseline of a task that `init` just wrote, and fill in its `gates` line."""
+    """Run the baseline of a task that `init` just wrote, and fill in its `gates` and `progress` lines."""
     from trialforge.api.checking.run import check_task
 
     checked = check_task(load_task(task, options.home), options.model_copy(update={"trials": 0}))
@@ -79,6 +82,9 @@ def write_time_gate(task: Path, options: RunOptions) -> str:
             f"{why}\nThe files stay. Once it runs, `trialforge check` prints the `gates` line."
         )
     text = task.read_text(encoding="utf-8")
+    if progress := checked.suggested_progress:
+        text = _UNKNOWN_PROGRESS.sub(lambda _: progress, text)
+        log.info("The baseline prints a curve, so hopeless runs will be stopped early: %s", progress)
     task.write_text(_UNMEASURED_GATES.sub(checked.suggested_gates, text), encoding="utf-8")
     return checked.suggested_gates
 

@@ -100,12 +100,15 @@ def dump(
     records: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Briefs, proposals and outcomes, as JSON Lines.")
     ] = None,
+    tensorboard: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Curves and scores, as events.")
+    ] = None,
     output_format: Format = "text",
 ) -> None:
     """Write a campaign out as data."""
     from trialforge.api import exporting
 
-    written = exporting.dump(campaign, output=output, records=records)
+    written = exporting.dump(campaign, output=output, records=records, tensorboard=tensorboard)
     if output_format == "json":
         print_json(written)
     else:

@@ -97,6 +97,8 @@ def _print_checked(checked: "Checked") -> None:
             "So that no gain is bought with compute, put this in the task file:",
             f"  {checked.suggested_gates}",
         )
+    if checked.suggested_progress:
+        say("", "So that hopeless runs are stopped early, add:", f"  {checked.suggested_progress}")
     _print_list("Specialists", [_specialist_line(specialist) for specialist in checked.specialists])
     _print_list("A night", _night_lines(checked.night) if checked.night else [])
     _print_list("Warnings", list(checked.warnings))
@@ -139,4 +141,21 @@ def _night_lines(night: "Night") -> list[str]:
     else:
         why = f": no `price` is known for {_listed(night.unpriced)}" if night.unpriced else ""
         dollars = f"The cost in dollars is unknown{why}."
-    return [budget, f"Eight hours hold up to {night.trials_in_8_hours:,} trials.", dollars]
+    return [
+        budget,
+        f"Eight hours hold up to {night.trials_in_8_hours:,} trials.",
+        _certificate_line(night),
+        dollars,
+    ]
+
+
+def _certificate_line(night: "Night") -> str:
+    if night.nights_to_certify is None:
+        return "One evaluation takes longer than a night's budget; allow more time."
+    first, later = night.nights_to_certify
+    if first == 1:
+        return "A certificate fits in the same night."
+    return (
+        f"A night holds about {night.evaluations:.0f} evaluations, so the first certificate takes {first} nights, "
+        f"one of them for the search, and each later one {later}."
+    )

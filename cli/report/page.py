@@ -16,6 +16,7 @@ from markupsafe import Markup
 from pydantic_core import to_json
 
 from trialforge.cli.report import facts
+from trialforge.cli.report.curves import shown_settings
 from trialforge.cli.report.trials import search_words, trial_details, trial_rows, whole_diff
 from trialforge.decide.gain_warnings import audit_note
 from trialforge.lineage.audits import latest_audit
@@ -31,7 +32,7 @@ from trialforge.text import one_line, printable
 from trialforge.units import format_duration
 
 PAGE = Path(__file__).with_name("assets")
-SCRIPTS = ("shared.js", "trial.js", "table.js", "tree.js", "charts.js", "start.js")
+SCRIPTS = ("shared.js", "trial.js", "table.js", "tree.js", "charts.js", "curves.js", "start.js")
 BOKEH = ("bokeh.min.js", "bokeh-api.min.js")
 BLOCK = 100
 """Details are packed for this many trials together, so that a click unpacks few of them."""
@@ -54,6 +55,7 @@ def render_page(
     """`diff` is the head's against the baseline. A `live` page reloads when its server has another version."""
     summary, rows = summarize(state, held=held), trial_rows(state)
     details, forecasts = trial_details(state), facts.forecasts(state, rows)
+    settings = shown_settings(state)
     data = {
         **summary.model_dump(include={"campaign", "metric", "self_reported", "noise"}),
         "sign": state.sign,
@@ -64,6 +66,7 @@ def render_page(
         "words": search_words(state, rows),
         "diff": whole_diff(diff),
         "block": BLOCK,
+        "settings": settings,
     }
     bokeh = Path(str(distribution("bokeh").locate_file("bokeh/server/static/js")))
     scripts = [
@@ -85,6 +88,7 @@ def render_page(
         specialists=facts.records(rows, "specialist"),
         edits=facts.records(rows, "edit"),
         forecasts=forecasts,
+        settings=settings,
         spending=facts.spending(state),
         written_at=datetime.now(UTC),
         script_hashes=[base64.b64encode(hashlib.sha256(text.encode()).digest()).decode() for text in scripts],

@@ -4,6 +4,7 @@ from collections import defaultdict
 from statistics import fmean
 from typing import Any
 
+from trialforge.cli.report.curves import shown_curve
 from trialforge.lineage.database.rows import Row, trial_row
 from trialforge.records import Evaluation, Trial
 from trialforge.state.edit_kind import edit_kind
@@ -85,6 +86,7 @@ def _details(state: State, trial: Trial, side_runs: list[Evaluation], share: int
         "scorer_log": _cut(telling.held_out_log_tail if telling else "", room, keep_end=True),
         "commit": trial.commit and trial.commit[:12],
         "metrics": _mean_metrics(trial.full_runs),
+        "curve": shown_curve(trial, len(state.trials)),
         "run_count": len(runs),
         "runs": [_run(run) for run in runs[-MOST_RUNS:]],
     }

@@ -7,6 +7,7 @@ from statistics import fmean, median
 
 from trialforge.config.task import DEFAULT_TRIALS, Bounds, Task
 from trialforge.decide.certificate import affordable_seeds, certificate_seeds
+from trialforge.decide.looks import baseline_seeds
 from trialforge.decide.next_step import head_estimate
 from trialforge.events import End
 from trialforge.records import Evaluation, Trial
@@ -18,7 +19,7 @@ MARGIN = 1.2
 _RECENT = 12
 _LONGEST_SET_UP = 1800
 _FRUITLESS = 30
-_LARGEST_RESERVE = 0.6
+LARGEST_RESERVE = 0.6
 _LARGEST_RESERVE_FOR_MORE_SEEDS = 0.2
 
 
@@ -85,6 +86,12 @@ class RemainingBudget:
         bounded = [(getattr(bounds, name), getattr(spent, name)) for _, bounds, spent in self._scopes()]
         return float(min((bound - used for bound, used in bounded if bound is not None), default=math.inf))
 
+    def runs_held(self, seconds: float, slots: int) -> float:
+        """How many evaluations of this length the run's whole budget holds."""
+        spent = self._scopes()[0][2]
+        time, work = self.left("time") + spent.time, self.left("evaluator_time") + spent.evaluator_time
+        return min(slots * time, work) / seconds
+
     def lacks(self, time: float = 0, evaluator_time: float = 0) -> Ending | None:
         """The end that work of this length would run into."""
         for whose, bounds, spent in self._scopes():
@@ -142,7 +149,7 @@ class RemainingBudget:
         state = self.state
         contenders = (state.head, *(state.trials[number] for number in state.pending))
         needs = (certificate_needs(self.task, state, trial, slots) for trial in contenders)
-        most_time, most_work = (_LARGEST_RESERVE * left for left in room)
+        most_time, most_work = (LARGEST_RESERVE * left for left in room)
         fitting = [(time, work) for time, work in needs if time <= most_time and work <= most_work]
         time, work = max(fitting, default=(0, 0))
         if work:
@@ -174,5 +181,7 @@ class RemainingBudget:
 def certificate_needs(task: Task, state: State, head: Trial, slots: int) -> tuple[float, float]:
     """Its time and its evaluator time."""
     sides = seconds_per_run(head), seconds_per_run(state.baseline)
-    work = certificate_seeds(task) * sum(sides)
+    seeds = certificate_seeds(task)
+    paid = min(len(baseline_seeds(state)), seeds) if state.frugal else 0
+    work = seeds * sum(sides) - paid * sides[1]
     return work / slots + max(sides) * (1 - 1 / slots), work

@@ -6,6 +6,7 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from statistics import fmean, stdev
 
+from trialforge.config.progress import Progress
 from trialforge.config.task import Task
 from trialforge.records import Curve, Record, Stop, Trial, present
 from trialforge.state.fold import State
@@ -17,14 +18,14 @@ RECIPES = 2
 """The bar is the lowest that so many of the best recipes set, so no one curve, forged or lucky, raises it."""
 CATCH_UP = 0.1
 """A run may trail by this share of what the head still gained after that step."""
-DEVIATIONS = 1.0
+DEVIATIONS = 0.3
 """It may also trail by this many standard errors of the difference between two curves."""
 _MOST_LIFT = 2.0
 _FASTER = 1.25
 _LEAST_AUDITED, _AUDIT_COST = 0.02, 0.1
 _SCHEDULE = re.compile(
     r"warm_?(up|down)|cool_?down|schedul|anneal|cosine|(?<!weight_)(?<!weight)(?<!weight )decay"
-    r"|(?<![a-z])(steps|epochs|iters|iterations|(max|num|n)_(iter|epoch|step))(?![a-z])",
+    r"|(?<![a-z])(steps|epochs|iters|iterations|(max|num|n|total)_(iter|epoch|step|tokens)|time_budget)(?![a-z])",
     re.IGNORECASE,
 )
 
@@ -122,6 +123,22 @@ def stop_rule(state: State, task: Task, trial: Trial) -> StopRule | None:
     ratio = _curve_per_score(head, curves)
     rule = StopRule(sign=sign, checks=tuple(checks.values()), pace=pace, curve_per_score=ratio, draw=draw)
     return rule if checks else None
+
+
+def missing_curve(progress: Progress | None, baseline: Trial) -> str | None:
+    curves = baseline.full_runs[0].curves if baseline.full_runs else ()
+    if progress is None or any(curve.name == progress.name and len(curve.steps) > 2 for curve in curves):
+        return None
+    others = [curve.name for curve in curves if curve.name != progress.name]
+    if others:
+        cure = f"It reported {', '.join(others)}; correct `progress.name`."
+    elif progress.pattern:
+        cure = "Correct `progress.pattern`, or have it print more often."
+    elif progress.tensorboard:
+        cure = f"Have it write TensorBoard events to {progress.tensorboard}, inside its working folder."
+    else:
+        cure = f'Have it append lines such as {{"step": 10, "{progress.name}": 1.2}} to $TRIAL_PROGRESS.'
+    return f"The baseline reported fewer than three points of {progress.name}, so no run can be stopped early. {cure}"
 
 
 def _finished_curves(trial: Trial, name: str) -> list[Curve]:

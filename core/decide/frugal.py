@@ -1,20 +1,44 @@
 """A frugal run: its budget holds so few evaluations that repeats are rationed."""
 
+import math
 from statistics import fmean
 
 from trialforge.config.task import Task
+from trialforge.decide.budget import LARGEST_RESERVE, MARGIN
+from trialforge.decide.certificate import certificate_seeds
 from trialforge.decide.gates import read_gates
-from trialforge.decide.next_step import Decision
+from trialforge.decide.next_step import Decision, baseline_runs
 from trialforge.records import Trial, present
 from trialforge.state.fold import State
 from trialforge.stats.promotion import beats
 
 FRUGAL_RUNS = 40
 """A run is frugal if its budget holds fewer evaluations than this."""
-RUNS_PER_REPEAT = 6
+RUNS_PER_REPEAT = 12
 """It may repeat one evaluation for every so many that it has made in full."""
 _CLEAR = 4.0
 """A lead of so many deviations of the noise needs no repeat."""
+
+
+def is_short(task: Task, runs: float, trials: float) -> bool:
+    """Whether a budget of so many evaluations is too small for repeats, if so many trials are wanted."""
+    in_comfort = baseline_runs(task) + 2 * trials + 2 * certificate_seeds(task)
+    return runs < min(FRUGAL_RUNS, in_comfort)
+
+
+def nights_to_certify(task: Task, runs: float) -> tuple[int, int] | None:
+    """How many nights of so many evaluations the first certificate takes, and each later one.
+
+    A night that has room for both a search and its certificate counts as one. None where no run fits.
+    """
+    seeds, each_night = certificate_seeds(task), math.floor(runs + 1 - MARGIN)
+    if each_night < 1:
+        return None
+    first, later = (
+        1 if needed <= LARGEST_RESERVE * (runs - 1) else 1 + math.ceil(needed / each_night)
+        for needed in (2 * seeds, seeds)
+    )
+    return first, later
 
 
 def rationed(decision: Decision, trial: Trial, state: State, task: Task) -> Decision:

@@ -32,16 +32,37 @@ def fresh_runs(state: State, relatives: Sequence[State]) -> tuple[BySeed, BySeed
 
 
 def seeds_of_look(state: State, relatives: Sequence[State], wanted: int) -> list[int]:
-    """Those of the head's earlier looks, then `wanted` that nothing else has used."""
+    """Those of the head's earlier looks, then `wanted` that its code has not run on."""
     look = present(state.look)
     in_look = set(map(id, look.runs))
     used = {run.seed for other in (state, *relatives) for run in _all_runs(other) if id(run) not in in_look}
-    begun = list(dict.fromkeys(run.seed for run in look.runs if run.seed not in used))
+    ours = fresh_runs(state, relatives)[0]
+    earlier = _earlier_seeds(state, relatives, in_look)
+    begun = list(dict.fromkeys(run.seed for run in look.runs if run.seed not in earlier))
+    # The search never saw the baseline's runs for an earlier head, so a frugal run need not pay for new ones.
+    paid = [seed for seed in baseline_seeds(state) if state.frugal and seed not in (*earlier, *begun)]
+    begun += paid[: max(0, wanted - len(begun))]
     drawn = (fresh_seed(state.seed, "certificate", look.number, index) for index in count())
     more = islice(
         (seed for seed in drawn if seed not in used and seed not in begun), max(0, wanted - len(begun))
     )
-    return list(dict.fromkeys([*fresh_runs(state, relatives)[0], *begun, *more]))
+    return list(dict.fromkeys([*ours, *begun, *more]))
+
+
+def baseline_seeds(state: State) -> list[int]:
+    """Those on which certificates have run the baseline."""
+    runs = (run for run in state.side_runs if run.purpose == "certificate" and run.trial == state.epoch)
+    return list(dict.fromkeys(run.seed for run in runs))
+
+
+def _earlier_seeds(state: State, relatives: Sequence[State], in_look: set[int]) -> set[int]:
+    """Those on which the head's code ran before this look."""
+    return {
+        run.seed
+        for other in (state, *relatives)
+        for run in other.side_runs
+        if id(run) not in in_look and _same_code(other.trials[run.trial], state.head)
+    }
 
 
 def stands(run: Evaluation | None, this_look: Sequence[Evaluation], *, reseeding: bool) -> bool:

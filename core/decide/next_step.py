@@ -38,8 +38,8 @@ def baseline_runs(task: Task) -> int:
     return 1 if task.noise == 0 else task.seeds.baseline
 
 
-def decide_baseline(trial: Trial, task: Task) -> Decision:
-    done, wanted = len(trial.scores), baseline_runs(task)
+def decide_baseline(trial: Trial, task: Task, *, frugal: bool = False) -> Decision:
+    done, wanted = len(trial.scores), 1 if frugal else baseline_runs(task)
     if done < wanted:
         return Decision("run", f"The baseline has {done} of its {wanted} runs.")
     for reading in read_gates(task, _numbers(trial)):

@@ -69,6 +69,8 @@ def narrate(event: events.Event, state: State) -> str | None:
         case events.Proposed(review=review) if review and review.verdict == "audited":
             name = trial_name(state.trials[event.trial])
             return f"{name}: the reviewer objects ({review.objection}); it is run anyway, as an audit."
+        case events.MadeFrugal():
+            return f"The budget holds about {event.runs:.0f} evaluations, so repeats are rationed."
         case events.LookStarted():
             return f"Certifying trial {event.head} against the baseline on fresh seeds."
         case events.Dismissed():

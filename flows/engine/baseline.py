@@ -1,11 +1,13 @@
 """The baseline: the recipe as it lies on disk, measured under the task as it is now."""
 
 import logging
+import math
 import threading
 
 from trialforge import events
 from trialforge.config.load import TaskFile
 from trialforge.decide.budget import Ending
+from trialforge.decide.early_stopping import missing_curve
 from trialforge.decide.gates import with_time_gate
 from trialforge.decide.next_step import baseline_runs, decide_baseline, noise_warning
 from trialforge.decide.next_trial import fresh_seed
@@ -17,6 +19,7 @@ from trialforge.events import RECIPE
 from trialforge.flows.engine.context import Campaign
 from trialforge.flows.engine.following.carry import keeps_to_carry
 from trialforge.flows.engine.following.changes import changes_under
+from trialforge.flows.engine.frugal import become_frugal_if_short
 from trialforge.flows.engine.measure import measure_all
 from trialforge.flows.engine.parameters import with_parameters
 from trialforge.flows.engine.workers import Launch
@@ -132,7 +135,11 @@ def measure_baseline(campaign: Campaign, launch: Launch) -> Ending | None:
     ]
     # One slot's worth at a time, so that a broken recipe is reported at once.
     while orders and not failure_of(state, state.trials[number]):
-        size = campaign.slots.count
+        if become_frugal_if_short(campaign):
+            break
+        # Until one run has shown its length, more of them could be most of the evaluator time.
+        unknown = not state.trials[number].scores and campaign.remaining.left("evaluator_time") < math.inf
+        size = 1 if unknown else campaign.slots.count
         if ending := measure_all(campaign, launch, orders[:size]):
             return ending
         orders = orders[size:]
@@ -140,12 +147,14 @@ def measure_baseline(campaign: Campaign, launch: Launch) -> Ending | None:
     trial = state.trials[number]
     if warning := missing_files(task, file_use(state), campaign.repository.files(present(trial.tree))):
         log.warning("%s", warning)
-    if failure := failure_of(state, trial) or decide_baseline(trial, task).failure:
+    if failure := failure_of(state, trial) or decide_baseline(trial, task, frugal=state.frugal).failure:
         campaign.ledger.record(events.Decided(trial=number, status="failed", failure=failure))
         return Ending("baseline_failed", _explained(trial, failure))
     campaign.repository.set_head(present(trial.commit))
     campaign.ledger.record(events.Decided(trial=number, status="baseline"))
     campaign.task = with_time_gate(task, trial)
+    if warning := missing_curve(task.progress, trial):
+        log.warning("%s", warning)
     if warning := noise_warning(trial, task):
         log.warning("%s", warning)
     return None

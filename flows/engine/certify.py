@@ -27,8 +27,9 @@ def certify_if_due(campaign: Campaign, launch: Launch) -> None:
         return
     if (cut := certify_head(campaign, launch)) and not campaign.halted:
         log.warning(
-            "The head has no certificate yet. %s `trialforge certify %s` makes it.",
+            "The head has no certificate yet. %s %s`trialforge certify %s` makes it.",
             cut.reason,
+            "The next run goes on with it first, or " if state.frugal else "",
             state.name,
         )
 
@@ -42,9 +43,8 @@ def certify_head(campaign: Campaign, launch: Launch) -> Ending | None:
         return None
     relatives = relatives_of(campaign.ledger.folder)
     if state.look is None or state.look.head != head:
-        if ending := campaign.remaining.lacks(
-            *certificate_needs(task, state, state.head, campaign.slots.count)
-        ):
+        needs = certificate_needs(task, state, state.head, campaign.slots.count)
+        if (ending := campaign.remaining.lacks(*needs)) and not state.frugal:  # its runs add up over nights
             return ending
         adds = campaign.remaining.seeds_for_look(campaign.slots.count)
         record(events.LookStarted(look=next_look(state, relatives), head=head, seeds=adds))

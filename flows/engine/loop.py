@@ -16,6 +16,7 @@ from trialforge.flows.engine.contenders import Contenders, price_of_a_proposal
 from trialforge.flows.engine.context import Campaign
 from trialforge.flows.engine.faults import check_scorer, handle_step_error
 from trialforge.flows.engine.following.carry import next_carry
+from trialforge.flows.engine.frugal import finish_certificate
 from trialforge.flows.engine.inbox import take_requests
 from trialforge.flows.engine.merge_queue import advance_merge_queue
 from trialforge.flows.engine.pacing import has_room, wants_proposal
@@ -32,7 +33,11 @@ def run_campaign(campaign: Campaign, launch: Launch) -> Ending:
     """A whole run: the baseline, the search and the certificate."""
     first = min(campaign.state.pending, default=len(campaign.state.trials))
     try:
-        ending = measure_baseline(campaign, launch) or search(campaign, launch)
+        ending = (
+            measure_baseline(campaign, launch)
+            or finish_certificate(campaign, launch)
+            or search(campaign, launch)
+        )
         campaign.end(
             unless_nothing_proposed(replace(ending, stops=Stops.SEARCH), campaign.state.trials[first:])
         )
@@ -161,7 +166,11 @@ def _lacks_time(campaign: Campaign, workers: Workers, evaluations: int) -> Endin
 def _take_stock(campaign: Campaign) -> None:
     remaining = campaign.remaining
     campaign.room = remaining.left("time"), remaining.left("evaluator_time")
-    if campaign.certifies and not any(remaining.reserve(campaign.slots.count, campaign.room)):
+    if (
+        campaign.certifies
+        and not campaign.state.frugal
+        and not any(remaining.reserve(campaign.slots.count, campaign.room))
+    ):
         log.warning(
             "A certificate would take most of this run's budget, so no time is held back for it. "
             "Run `trialforge certify` afterwards, lower `seeds.certificate`, or allow more time."

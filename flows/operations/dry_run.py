@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 from trialforge.config.load import TaskFile
+from trialforge.config.progress import Trackers
 from trialforge.config.run_options import RunOptions
 from trialforge.errors import TrialforgeError
 from trialforge.evaluators.data.digests import Digests, measurement_digests
@@ -39,5 +40,7 @@ def dry_run(taskfile: TaskFile, options: RunOptions) -> Iterator[Campaign]:
         if cache.exists():
             shutil.copy(cache, own)
 
-        hiding = replace(taskfile, task=task.model_copy(update={"hide": (*task.hide, home)}))
+        hiding = replace(
+            taskfile, task=task.model_copy(update={"hide": (*task.hide, home), "trackers": Trackers()})
+        )
         yield stack.enter_context(open_campaign(hiding, options.model_copy(update={"home": own})))

@@ -22,6 +22,7 @@ from trialforge.evaluators.data.digests import Digests, copied_digest, measureme
 from trialforge.evaluators.data.held_out import held_out_paths, hidden_paths, key_files
 from trialforge.evaluators.data.packages import changed_packages, installed_packages
 from trialforge.evaluators.data.prepare import prepare
+from trialforge.evaluators.progress.sources import require_tensorboard
 from trialforge.evaluators.stages import check_secrets
 from trialforge.events import RECIPE
 from trialforge.files import remove_tree
@@ -35,6 +36,7 @@ from trialforge.flows.setup.executors.protocol import RunResources
 from trialforge.flows.setup.image import image_option, in_image
 from trialforge.flows.setup.run_record import recording_the_run
 from trialforge.flows.setup.store import mirroring, stoppable, store_of
+from trialforge.flows.setup.trackers import mirroring_to_mlflow, require_mlflow
 from trialforge.lesson_records import Lessons
 from trialforge.lineage.artifacts.retention import PrunedStore
 from trialforge.lineage.database.build import publishing
@@ -62,6 +64,10 @@ def open_campaign(taskfile: TaskFile, options: RunOptions, *, searching: bool = 
     check_prompts(task.prompts)
     check_secrets(() if options.ray else task.secrets)
     read_knowledge(task)
+    if task.progress and task.progress.tensorboard:
+        require_tensorboard()
+    if searching and task.trackers.mlflow:
+        require_mlflow()
     lessons = lessons_for(folder, task.learn_from if searching else ())
     with ExitStack() as stack:
         ledger = stack.enter_context(_holding(folder, started))
@@ -103,6 +109,8 @@ def open_campaign(taskfile: TaskFile, options: RunOptions, *, searching: bool = 
         stack.enter_context(halting_on_signals(campaign.halt))
         if mirror:
             stack.enter_context(mirroring(campaign, mirror))
+        if searching and task.trackers.mlflow:
+            stack.enter_context(mirroring_to_mlflow(task.trackers.mlflow, ledger))
         stack.enter_context(recording_the_run(campaign, options.seed, executor, searching=searching))
         if fresh:  # before the task is set, so that no crash can leave old scores under a new task
             start_baseline(campaign, found[RECIPE])

@@ -33,6 +33,7 @@ stages:
     data: {dev: $PREPARED/dev/answers, test: $PREPARED/test/answers}
     timeout: 20s
     cpus: 1
+progress: {name: loss, direction: minimize}
 limits: {artifact_size: 64MB}
 follow_ups: true
 specialists:

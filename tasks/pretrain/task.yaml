@@ -31,6 +31,7 @@ stages:
     data: {dev: $PREPARED/dev/answers, test: $PREPARED/test/answers}
     timeout: 20s
     cpus: 1
+progress: {name: loss, direction: minimize}
 limits: {artifact_size: 8MB}
 follow_ups: true
 specialists:

@@ -10,6 +10,7 @@ async function openTrial(trial) {
     ...passage(null, detail.hypothesis, prose),
     figures(row, detail),
     ...passage("Feedback", detail.feedback, prose),
+    ...curvePlace(detail),
     ...passage("Diff", detail.diff, highlighted),
     ...passage("The end of the run's log", detail.log, log),
     ...passage("The end of predict's and the scorer's logs", detail.scorer_log, log),
@@ -19,6 +20,7 @@ async function openTrial(trial) {
   if (!dialog.open) dialog.showModal();
   dialog.scrollTop = 0;
   byId("close").focus();
+  if (detail.curve) await showCurves(trial);
 
   function passage(title, [text, cut], draw) {
     if (!text) return [];

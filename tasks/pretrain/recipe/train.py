@@ -1,6 +1,7 @@
 """Train the transformer with AdamW on a fixed number of tokens."""
 
 import argparse
+import json
 import os
 from pathlib import Path
 
@@ -18,8 +19,15 @@ BETA2 = 0.95
 GRADIENT_CLIP = 1.0
 
 
+def report(percent: int, loss: float) -> None:
+    """Steps count the percent that is done, so that runs with other batch sizes compare."""
+    with Path(os.environ.get("TRIAL_PROGRESS", os.devnull)).open("a") as file:
+        print(json.dumps({"step": percent, "loss": loss}), file=file)
+
+
 def train(model: Transformer, scale: int) -> None:
     optimizer = torch.optim.AdamW(model.parameters(), betas=(BETA1, BETA2), weight_decay=WEIGHT_DECAY)
+    losses, reported = [], 0
     for step, (done, batch) in enumerate(data.batches(TOKENS * scale**2, data.BATCH_SIZE * scale, DEVICE)):
         for group in optimizer.param_groups:
             schedule = min(done / WARMUP_FRACTION, 1, (1 - done) / DECAY_FRACTION)
@@ -31,6 +39,10 @@ def train(model: Transformer, scale: int) -> None:
         optimizer.step()
         if step % (100 * scale) == 0:
             print(f"{done:4.0%} done: loss {loss.item():.3f}", flush=True)
+        losses.append(loss.detach())
+        if (percent := round(100 * done)) > reported:
+            report(percent, torch.stack(losses).mean().item())
+            losses, reported = [], percent
 
 
 def main() -> None:

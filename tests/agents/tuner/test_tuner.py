@@ -11,7 +11,7 @@ from trialforge.agents.tuner.ranges import axis_for
 from trialforge.agents.tuner.specialist import Tuner, check_tuner
 from trialforge.config.specialists import TunerSpec
 from trialforge.errors import BadInput, Cancelled
-from trialforge.records import Failure, Proposal
+from trialforge.records import Failure, Proposal, Stop
 
 START = {"LEARNING_RATE": 0.003, "WIDTH": 128, "BETA2": 0.999, "GAIN": 1.5, "DROPOUT": 0.0, "TIED": True}
 
@@ -194,3 +194,34 @@ def test_settings_that_do_not_fit_the_recipe_are_refused(tmp_path, keys, message
     check_tuner(tuner(skip="SEED").spec, tmp_path, bool)
     with pytest.raises(BadInput, match=message):
         check_tuner(tuner(**keys).spec, tmp_path, bool)
+
+
+def test_with_ranges_it_moves_all_settings_at_once_and_keeps_within_the_time_limit(tmp_path):
+    start = {**dict.fromkeys("ABCDE", 1.0), "STEPS": 1000, "ACT": "relu"}
+    ranges = {name: {"low": 0.0, "high": 10.0} for name in "ABCDE"}
+    ranges |= {
+        "STEPS": {"low": 500, "high": 64_000, "log": True},
+        "ACT": {"choices": ["relu", "gelu", "tanh"]},
+    }
+
+    def landscape(values):
+        if (seconds := values["STEPS"] / 200) > 10:
+            return Failure(label="train_budget_overrun", feedback="", measured=10, limit=10)
+        loss = (
+            sum((values[name] - 7) ** 2 for name in "ABCDE") + 20 * (values["ACT"] != "gelu") + 50 / seconds
+        )
+        return loss, {"run_seconds": seconds}
+
+    story, head = tune(tuner(ranges=ranges), tmp_path, start, landscape, trials=20)
+    assert landscape(head)[0] < 0.25 * landscape(start)[0]
+    assert max(len(trial.proposal.constants) for trial in story.state.trials) > 3
+    assert len(story.state.by_label["train_budget_overrun"]) <= 3
+
+
+@pytest.mark.parametrize(("lags", "way"), [((0.1, 3.0), -1), ((3.0, 0.1), 1)])
+def test_it_learns_from_runs_that_were_stopped_early(tmp_path, lags, way):
+    story, stopped = Story(), Failure(label="stopped_early", feedback="")
+    for value, lag in zip((2.0, 8.0), lags, strict=True):
+        stop = Stop(step=5, value=4 + lag, head=4, expected_gain=-lag, audited_share=0.02)
+        story.trial("tuner", moved(GAIN=(4.0, value)), failure=stopped, stop=stop)
+    assert way * (next_proposal(tmp_path, "GAIN = 4.0", story).constants["GAIN"] - 4) > 0

@@ -1,5 +1,6 @@
 """The report in a real browser. Every test also fails on a console error or a network request."""
 
+import re
 import shutil
 
 import pytest
@@ -9,7 +10,7 @@ from tests.support.lineages import Story
 from tests.support.toy import cli, run_in_threads, setting, toy_task
 from trialforge import events
 from trialforge.cli.report.page import render_page
-from trialforge.records import Failure, Proposal
+from trialforge.records import Curve, Failure, Proposal
 
 pytestmark = pytest.mark.service
 expect.set_options(timeout=60_000)
@@ -157,3 +158,25 @@ def test_a_failed_baseline_still_opens(visit):
     page = visit(story.state)
     page.locator("#verdict").get_by_role("button").click()
     expect(page.get_by_role("dialog")).to_contain_text("Oops")
+
+
+def test_curves_and_the_setting_that_mattered_are_drawn(visit):
+    def curves(level):
+        steps = range(1, 51)
+        return [Curve(name=HOSTILE, steps=steps, seconds=steps, values=[level + 5 / step for step in steps])]
+
+    story = Story(curves=curves(3))
+    for number in range(1, 25):
+        rate, score = 2.0**-number, 2 + (number - 12) ** 2 / 100
+        story.trial("tuner", "Tune.", [score], "keep" if number == 12 else "discard", curves=curves(score))
+        settings = {HOSTILE: ["relu", HOSTILE][number % 2], "RATE": rate}
+        story.tell(events.Submitted(trial=number, commit="c", parameters=settings))
+    page = visit(story.state)
+    expect(page.locator("#importances tbody tr")).to_contain_text([re.compile(r"RATE\s*9\d%"), "0%"])
+    page.get_by_label("Setting", exact=True).select_option(index=1)
+    expect(page.locator("#choices")).to_contain_text("2: relu")
+    page.locator("#tree").get_by_role("button", name="Trial 3 ").click()
+    expect(page.locator("#curve-legend li")).to_have_text(
+        ["this trial (trial 3)", "the head (trial 12)", "its parent (trial 0)"]
+    )
+    expect(page.locator("#curve-chart")).to_have_attribute("data-axis", "step")

@@ -1,0 +1,130 @@
+import os
+import re
+import sys
+
+import pytest
+
+from tests.support.lineages import Story, make_task
+from trialforge.config.progress import Progress
+from trialforge.decide.early_stopping import stop_rule
+from trialforge.errors import BadInput
+from trialforge.evaluators.progress.find_pattern import find_progress
+from trialforge.evaluators.progress.monitor import RunMonitor
+from trialforge.evaluators.progress.sources import PROGRESS_FILE
+from trialforge.lineage.database.tensorboard_dump import dump_tensorboard
+from trialforge.records import Curve, Proposal
+from trialforge.sandbox.protocol import Job, Outcome
+
+LOSS = {"name": "loss", "direction": "minimize"}
+
+
+def followed(folder, write=lambda: None, printed="", **source):
+    monitor = RunMonitor(Progress(**LOSS | source), None)
+    monitor.attach(Job("", folder, folder, None))
+    write()
+    return monitor.finish("run", Outcome("exited", 0, 1, printed, "")), monitor
+
+
+def curve(level, steps=100, seconds_per_step=1.0):
+    steps = range(1, steps + 1)
+    values = [level + 10 / step for step in steps]
+    return Curve(name="loss", steps=steps, seconds=[seconds_per_step * step for step in steps], values=values)
+
+
+def test_lines_are_read_as_scripts_write_them_and_the_rest_is_skipped(tmp_path):
+    lines = ['\ufeff{"step": 1, "loss": 3}', "[" * 5000, '{"step": 2, "loss": "2.5", "note": "x", "lr": NaN}']
+    lines += [
+        '{"step": 2, "loss": 9}',
+        '{"loss": 9}',
+        "[1]",
+        '{"step": 1e999, "loss": 9}',
+        '{"step": 3, "loss": 2e0}',
+    ]
+    (tmp_path / PROGRESS_FILE).write_text("\r\n".join(lines) + "\n")
+    failure, monitor = followed(tmp_path)
+    assert (failure, [(c.name, c.steps, c.values) for c in monitor.curves]) == (
+        None,
+        [("loss", (1, 2, 3), (3, 2.5, 2))],
+    )
+
+
+@pytest.mark.parametrize("value", ["NaN", "nan", "-Infinity", "inf", '"nan"', "1e999"])
+def test_every_spelling_of_a_lost_number_is_divergence(tmp_path, value):
+    (tmp_path / PROGRESS_FILE).write_text(f'{{"step": 1, "loss": {value}}}\n')
+    assert followed(tmp_path)[0].label == "diverged"
+
+
+@pytest.mark.parametrize(
+    "make", [lambda path, target: path.symlink_to(target), lambda path, _: os.mkfifo(path)]
+)
+def test_a_link_or_a_pipe_in_place_of_the_file_is_not_read(tmp_path, make):
+    (answers := tmp_path / "answers").write_text('{"step": 1, "loss": 731931}\n')
+    make(tmp_path / PROGRESS_FILE, answers)
+    assert followed(tmp_path)[1].curves == ()
+
+
+def test_a_long_log_keeps_both_ends(tmp_path):
+    log = followed(tmp_path, printed="first" + "x" * 11_000_000 + "last")[1].log
+    assert (log[:5], log[-4:], len(log) // 1000) == ("first", "last", 10_000)
+    assert "left out 1,000,009 bytes" in log
+
+
+@pytest.mark.service
+def test_dumped_events_are_read_by_tensorboard_and_as_a_curve(tmp_path):
+    reader = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
+    story = Story(curves=[curve(3)])
+    _, monitor = followed(
+        tmp_path, lambda: dump_tensorboard(story.state, tmp_path / "runs"), tensorboard="runs"
+    )
+    assert monitor.curves[0].values == pytest.approx(curve(3).values)
+    scalars = reader.EventAccumulator(str(tmp_path / "runs/trial-0/search-0")).Reload().Scalars("loss")
+    assert [scalar.step for scalar in scalars] == list(range(1, 101))
+    assert followed(tmp_path, tensorboard="runs")[1].curves == ()  # these came with the recipe
+
+
+def test_events_without_the_package_name_the_extra(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "tensorboard.compat.proto.event_pb2", None)
+    with pytest.raises(BadInput, match=re.escape("trialforge[tensorboard]")):
+        followed(tmp_path, tensorboard="runs")
+
+
+@pytest.mark.parametrize(
+    ("line", "name"),
+    [
+        ("iter {n}: loss {x}, time 12.1ms, mfu 3%", "loss"),
+        ("step {n}: train loss 9.9, val loss {x}", "val_loss"),
+        ("\rstep {n:05d} (1.0%) | loss: {x} | lrm: 1.00 | epoch: 1", "loss"),
+        ("{{'loss': {x}, 'learning_rate': 1e-05, 'epoch': {n}.0}}", "loss"),
+        ("Epoch [{n}/12]  Accuracy: {x}%", "accuracy"),
+        ("step:{n}/1750 val_loss:{x} train_time:93ms", "val_loss"),
+    ],
+)
+def test_the_pattern_is_found_in_logs_of_common_shapes(tmp_path, line, name):
+    log = "".join(line.format(n=n, x=20.5 - n) + "\n" for n in range(1, 13))
+    found = find_progress(log)
+    [read] = followed(tmp_path, printed=log, **found.model_dump())[1].curves
+    assert (read.name, read.steps[-1], read.values[-1], len(read.steps)) == (name, 12, 8.5, 12)
+    assert find_progress("final loss 1.5 after step 100") is None
+
+
+def stopped(story, candidate, diff="", idea="An idea."):
+    number = story.start("llm")
+    story.propose(number, Proposal(hypothesis=idea), diff)
+    rule = stop_rule(story.state, make_task(progress=LOSS), story.state.trials[number])
+    return bool(rule and (due := rule.due(candidate)) and rule.judge(candidate, due))
+
+
+def test_only_a_run_that_trails_on_the_same_schedule_is_stopped():
+    story = Story(curves=[curve(3)])
+    assert stopped(story, curve(4, 10), "+WEIGHT_DECAY = 0.2")
+    assert not stopped(story, curve(3.05, 10))
+    assert not stopped(story, curve(4, 10, seconds_per_step=0.1))
+    assert not stopped(story, curve(4, 10), "+warmup_iters = 500")
+    assert not stopped(story, curve(4, 10), idea="Slow at first. [Full run]")
+
+
+@pytest.mark.parametrize(("score", "stops"), [(2.99, False), (1.0, True)])
+def test_a_heads_curve_stops_rivals_only_as_far_as_its_score_bears_it_out(score, stops):
+    story = Story(curves=[curve(3)])
+    story.trial("llm", "A keep.", [score], "keep", curves=[curve(1)])
+    assert stopped(story, curve(2.5, 50)) == stops

@@ -1,0 +1,56 @@
+import pytest
+
+from tests.support.curves import curve_task
+from tests.support.toy import column, run_in_threads, setting, toy_task
+from trialforge import api
+from trialforge.evaluators.evaluator import Evaluator
+
+pytestmark = pytest.mark.service
+HOUR = 3600
+SIX_RUNS = {"evaluator_time": 6 * HOUR}
+
+
+@pytest.fixture(autouse=True)
+def hour_long_runs(monkeypatch):
+    """Each run is booked as an hour, and one that was stopped as a tenth of that."""
+    measure = Evaluator.measure
+
+    def booked(*given, **named):
+        found = measure(*given, **named)
+        seconds = {"run": HOUR / (10 if found.failure else 1), "score": 0}
+        return found.model_copy(update={"stage_seconds": seconds})
+
+    monkeypatch.setattr(Evaluator, "measure", booked)
+    monkeypatch.setattr("trialforge.decide.budget._seconds_held", lambda run: run.seconds)
+
+
+def test_six_runs_a_night_make_four_trials_and_certificates_add_up(tmp_path):
+    edits = {1: setting(A=3), 2: setting(B=7), 3: setting(B=8), 4: setting(B=9), 5: setting(C=1)}
+    edits |= {number: setting(B=number + 10) for number in range(6, 12)}
+    task = toy_task(tmp_path, edits, jitter=0.01, budget=SIX_RUNS)
+
+    def certificate_runs():
+        return column("trial", "evaluations", "purpose = 'certificate'")
+
+    first = run_in_threads(task, slots=1)
+    assert (first.proposals, first.head, column("runs")) == (4, 1, [1] * 5)
+    assert run_in_threads(task, slots=1).certificate is None
+    third = run_in_threads(task, slots=1)
+    assert (third.certificate.verdict, certificate_runs()) == ("improved", [0] * 5 + [1] * 5)
+    run_in_threads(task, slots=1)
+    run_in_threads(task, slots=1, trials=0)
+    assert column("head", "certificates", order="look") == [1, 5]
+    assert certificate_runs() == [0] * 5 + [1] * 5 + [5] * 5
+
+
+def test_a_curve_makes_room_for_more_trials(tmp_path):
+    edits = [setting(A=9 + number, HANG=600) for number in range(6)]
+    assert run_in_threads(curve_task(tmp_path, edits, budget=SIX_RUNS), slots=1, trials=6).proposals == 6
+
+
+def test_check_finds_the_curve_and_counts_the_nights(tmp_path):
+    checked = api.check(
+        curve_task(tmp_path, [], progress=None, noise=None, budget=SIX_RUNS), sandbox="process"
+    )
+    assert (checked.night.trials, checked.night.nights_to_certify) == (4, (3, 2))
+    assert checked.suggested_progress.startswith('progress: {name: "loss", direction: minimize, pattern:')
