@@ -289,15 +289,6 @@ class Forked(Record):
     looks: int
 
 
-class Starved(Record):
-    """The machine held a run up, so it is made again. Only its time counts."""
-
-    type: Literal["starved"] = "starved"
-    trial: int
-    seed: int
-    seconds: float
-
-
 class Certified(Record):
     type: Literal["certified"] = "certified"
     certificate: Certificate
@@ -347,7 +338,6 @@ Event = Annotated[
     | Dismissed
     | LookStarted
     | Forked
-    | Starved
     | Certified
     | Ablated
     | Noted,

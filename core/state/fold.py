@@ -232,8 +232,6 @@ class State:
                 self.looks, self.look = event.look, Look(event.look, event.head, seeds=event.seeds)
             case events.Forked():
                 self.looks = event.looks
-            case events.Starved():
-                self._spend(evaluator_time=event.seconds)
             case events.Certified():
                 self.certificates.append(event.certificate)
                 self.look = None

@@ -76,9 +76,6 @@ def narrate(event: events.Event, state: State) -> str | None:
         case events.Dismissed():
             said = event.failure.feedback if event.failure else event.feedback
             return f"{trial_name(state.trials[event.trial])}: no longer a contender | {one_line(said, 160)}"
-        case events.Starved():
-            name = trial_name(state.trials[event.trial])
-            return f"{name}: the machine was busy or paused during seed {event.seed}, so it runs again."
         case events.Noted():
             return f"Note: {one_line(event.text, 160)}"
     return None

@@ -60,8 +60,8 @@ def fixed_seeds(task: Task, files: Mapping[str, bytes], baseline: Mapping[str, b
         found = [seed for seed in found if seed.for_all or seed.identity not in chosen]
     elif given := next(filter(None, map(SEED_IN_TEXT.search, commands)), None):
         refusals.append(
-            f"The task file fixes a seed (`{given[0].decode()}`), so every run is the same draw, and the gain "
-            "may be its luck. Put $TRIAL_SEED in place of the number."
+            f"The task file fixes a seed (`{given[0].decode().lstrip('-')}`), so every run is the same draw, "
+            "and the gain may be its luck. Put $TRIAL_SEED in place of the number."
         )
     places = tuple(sorted({seed.place for seed in found}, key=lambda place: (place.path, place.start)))
     return FixedSeeds(places, (_note(places, files),) if places else (), tuple(refusals))

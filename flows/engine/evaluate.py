@@ -20,7 +20,7 @@ from trialforge.evaluators.legality.fixed_seeds import vary_seeds
 from trialforge.flows.engine.pauses import paused_seconds
 from trialforge.flows.engine.retries import with_retries
 from trialforge.flows.engine.slots import SlotLease, Slots
-from trialforge.flows.engine.voided import unspoiled
+from trialforge.flows.engine.voided import unspoiled, void
 from trialforge.flows.engine.workers import Step
 from trialforge.lineage.artifacts.logs import save_log
 from trialforge.lineage.journal.ledger import Ledger
@@ -90,8 +90,11 @@ class Evaluations:
             for _ in range(STARVED_RETRIES if trial.scores else 1):
                 if not measurement.starved:
                     break
-                self.ledger.record(
-                    events.Starved(trial=order.trial, seed=order.seed, seconds=measurement.seconds)
+                void(
+                    self.ledger,
+                    order.trial,
+                    measurement.seconds,
+                    "The machine was too busy to give it its time.",
                 )
                 measurement = with_retries(attempt, cancel)
             now = datetime.now(UTC)  # the start is counted back from it, since the wall clock may have jumped

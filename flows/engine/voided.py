@@ -38,9 +38,13 @@ def unspoiled(measure: Callable[[], Measurement], task: Task, ledger: Ledger, tr
                 return measurement
             reason = f"trialforge stood still for {format_duration(paused)}, so it could not time the run."
             seconds = max(0, measurement.seconds - paused)
-        log.warning("A run of trial %d does not count. %s", trial, reason)
-        ledger.record(events.Voided(trial=trial, seconds=seconds, reason=reason))
+        void(ledger, trial, seconds, reason)
     raise MachineUnusable(f"{reason} Trial {trial} waits for the next run.")
+
+
+def void(ledger: Ledger, trial: int, seconds: float, reason: str) -> None:
+    log.warning("A run of trial %d does not count. %s", trial, reason)
+    ledger.record(events.Voided(trial=trial, seconds=seconds, reason=reason))
 
 
 def _is_to_blame(state: State, trial: int, full: DiskFull) -> bool:

@@ -90,3 +90,20 @@ def test_any_report_gives_finite_numbers_or_a_failure(report):
     if not isinstance(reading, Failure):
         assert reading.numbers["error"] == float(report["error"])
         assert all(type(value) is float and math.isfinite(value) for value in reading.numbers.values())
+
+
+@pytest.mark.parametrize(
+    ("parts", "count"),
+    [("[true, false]", 2), ("[0.25, 0.75, 0.5]", 3), ("[40, 60]", 0), ('["a", "b"]', 0), ("[]", 0), ("7", 0)],
+)
+def test_parts_are_taken_where_they_are_the_metric_by_part(parts, count):
+    assert read_report(task(), printed(f'{{"error": 0.5, "parts": {parts}}}')).part_count == count
+
+
+@pytest.mark.parametrize(
+    ("parts", "said"),
+    [([0.5, math.nan], "no finite number"), ([0.5, None], "no finite number"), ([0.5] * 100_001, "100,000")],
+    ids=["nan", "null", "many"],
+)
+def test_unusable_parts_are_refused(parts, said):
+    assert said in read_report(task(), printed(json.dumps({"error": 0.5, "parts": parts}))).feedback

@@ -12,4 +12,5 @@ if len(picks) != len(cases):
 else:
     wrong = [case for case, pick in zip(cases, picks, strict=True) if pick != case["skill"]]
     regressions = sum(case["earlier"] == "yes" for case in wrong)
-    print(json.dumps({"accuracy": 1 - len(wrong) / len(cases), "regressions": regressions}))
+    parts = [pick == case["skill"] for case, pick in zip(cases, picks, strict=True)]
+    print(json.dumps({"accuracy": 1 - len(wrong) / len(cases), "regressions": regressions, "parts": parts}))

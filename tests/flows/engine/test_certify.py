@@ -122,4 +122,17 @@ def test_a_run_that_overran_while_the_harness_was_paused_is_run_again(tmp_path, 
         os.kill(harness.pid, signal.SIGCONT)
     found = api.status("toy").certificate
     assert (found.verdict, found.gain) == ("improved", pytest.approx(1.9))
-    assert '"type": "starved"' in (home / "campaigns/toy/journal.jsonl").read_text()
+    assert '"type": "voided"' in (home / "campaigns/toy/journal.jsonl").read_text()
+
+
+@pytest.mark.parametrize(("busy", "verdict"), [(100, "improved"), (0, "not_shown")])
+def test_an_overrun_is_run_again_only_if_the_machine_was_busy(tmp_path, monkeypatch, busy, verdict):
+    monkeypatch.setattr("trialforge.sandbox.host.delays.Delays.crowded", lambda _: busy)
+    task, hold = toy_task(tmp_path, [setting(A=3.1)], stages={"run": {"timeout": 3}}), tmp_path / "hold"
+    waits = f"if A < 5 and os.path.exists({str(hold)!r}):\n    os.remove({str(hold)!r})\n    time.sleep(60)"
+    rewrite(tmp_path / "recipe/train.py", "time.sleep(SLEEP)", waits)
+    run_in_threads(task, trials=1, certify=False)
+    hold.touch()
+    found = certify()
+    assert found.verdict == verdict
+    assert ("train_budget_overrun" in certificate_text(found, "loss")) == (not busy)

@@ -19,6 +19,12 @@ open(os.environ["TRIAL_OUTPUT"] + "/loss", "w").write(str(score + 0))
 """
 
 
+@pytest.fixture(autouse=True)
+def quick_proposals(monkeypatch):
+    """However slow the machine is."""
+    monkeypatch.setattr("trialforge.flows.engine.contenders.slowness", lambda *_: 0)
+
+
 def scripted(folder, scores, edits, **keys):
     """The recipe with `A = n` gives the n-th list of scores in turn, and crashes at a None."""
     task = toy_task(folder, edits, **{"noise": 1, "seeds": {"certificate": 2}} | keys)
