@@ -49,7 +49,8 @@ def _wire_codex(url: str) -> Wiring:
 
 def _wire_claude(url: str) -> Wiring:
     server = {"type": "http", "url": url, "headers": {"Authorization": f"Bearer ${{{_TOKEN_VARIABLE}}}"}}
-    config = json.dumps({"mcpServers": {SERVER_NAME: server}})
+    # Without `alwaysLoad`, its model sees a tool's description only after searching for it.
+    config = json.dumps({"mcpServers": {SERVER_NAME: server | {"alwaysLoad": True}}})
     arguments = (f"--mcp-config={config}", f"--allowedTools=mcp__{SERVER_NAME}")
     return arguments, {"MCP_TOOL_TIMEOUT": str(1000 * _TOOL_SECONDS)}
 

@@ -37,7 +37,7 @@ def unsealed_trial(trials: Sequence[Trial], number: int) -> Trial | None:
     trial = trials[number] if 0 <= number < len(trials) else None
     if trial is None or (trial.failure and trial.failure.label == "harness_abort"):
         return None
-    sealed = {"held_out_log_tail": "", "evidence": None, "parts": ()}
+    sealed = {"held_out_log_tail": "", "evidence": None, "parts": (), "files": None}
     runs = tuple(run.model_copy(update=sealed) for run in trial.evaluations)
     return trial.model_copy(update={"evaluations": runs})
 

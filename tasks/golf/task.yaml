@@ -34,6 +34,9 @@ stages:
     data: {dev: $PREPARED/dev/answers, test: $PREPARED/test/answers}
     timeout: 20s
     cpus: 1
+sample_inputs: >-
+  python -c "import os, numpy; text = numpy.fromfile(os.environ['TRIAL_DATA'] + '/train.txt', 'u1', 24 * 500);
+  numpy.save(os.environ['TRIAL_OUTPUT'] + '/contexts.npy', text.reshape(-1, 24))"
 limits: {artifact_size: 192KB, count_code: true}
 follow_ups: true
 specialists:

@@ -67,7 +67,9 @@ def patient(taskfile):
 def measure(taskfile, state, code=None, split="dev"):
     task, sandbox = taskfile.task, sandbox_hiding(hidden_paths(taskfile, state), state)
     evaluator = evaluator_for(patient(taskfile), sandbox, state)
-    assert evaluator.smoke(code or task.recipe, seed=1, cancel=threading.Event()).failure is None
+    smoke = evaluator.smoke(code or task.recipe, seed=1, cancel=threading.Event(), predict=True)
+    assert (smoke.failure, smoke.feedback) == (None, ""), smoke.log_tail
+    assert "predict" in smoke.stage_seconds or not task.sample_inputs
     return evaluator.measure(code or task.recipe, seed=1, split=split, cancel=threading.Event())
 
 

@@ -97,7 +97,10 @@ class SpecialistExperiments:
     def smoke(self) -> Measurement:
         found = self.copy.smoke(predict=True)
         log = redact(found.log_tail, self.copy.evaluations.ledger.secrets)
-        return found.model_copy(update={"log_tail": log, "evidence": None})
+        shown = {
+            name: getattr(found, name) for name in ("failure", "feedback", "stage_seconds", "peak_memory")
+        }
+        return Measurement(log_tail=log, **shown)
 
     def submit(self, proposal: Proposal) -> Results:
         self.propose_and_wait(proposal, True)
