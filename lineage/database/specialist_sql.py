@@ -33,11 +33,11 @@ _COPIED = {
 
 
 def unsealed_trial(trials: Sequence[Trial], number: int) -> Trial | None:
-    """A trial with no more in it than the SQL shows."""
+    """A trial without what its runs showed of the held-out data."""
     trial = trials[number] if 0 <= number < len(trials) else None
     if trial is None or (trial.failure and trial.failure.label == "harness_abort"):
         return None
-    sealed = {"held_out_log_tail": "", "evidence": None, "parts": (), "files": None}
+    sealed = {"held_out_log_tail": "", "parts": (), "files": None}
     runs = tuple(run.model_copy(update=sealed) for run in trial.evaluations)
     return trial.model_copy(update={"evaluations": runs})
 
