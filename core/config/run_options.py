@@ -37,6 +37,8 @@ class RunOptions(Section):
     slurm: Text | None = None
     executor: Text | None = None
     image: str | None = None
+    for_an_edit: bool = False
+    """The run only tries a person's edit."""
 
     @field_validator("slurm")
     @classmethod
@@ -44,9 +46,6 @@ class RunOptions(Section):
         if name and not re.fullmatch(r"[\w.,@+-]+", name):
             raise ValueError(f"{name!r} is no partition's name; give one that `sinfo` lists")
         return name
-
-    for_an_edit: bool = False
-    """The run only tries a person's edit."""
 
     @field_validator("sandbox")
     @classmethod

@@ -3,7 +3,6 @@
 import base64
 import shutil
 from contextlib import contextmanager
-from urllib.parse import urlsplit
 
 import pytest
 
@@ -26,7 +25,6 @@ def open_browser(user=None, password=None):
             context.add_init_script(
                 f"try {{ localStorage.setItem('prefect-password', '{token}') }} catch {{}}"
             )
-        context.route(lambda url: urlsplit(url).hostname != "127.0.0.1", lambda route: route.abort())
         context.set_default_timeout(120_000)
         yield context.new_page()
         browser.close()
@@ -39,7 +37,7 @@ def visit(page, server, path):
 def submit_form(page, server, deployment, **boxes):
     visit(page, server, f"deployments/deployment/{server.deployment(deployment)['id']}/run")
     for title, text in boxes.items():
-        page.get_by_role("spinbutton" if isinstance(text, int) else "textbox", name=title).fill(str(text))
+        page.get_by_role("textbox", name=title).fill(text)
     assert 'type "None"' not in page.inner_text("body")
     page.get_by_role("button", name="Select Sandbox").click()
     page.get_by_role("option", name="process").click()

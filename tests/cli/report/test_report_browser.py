@@ -67,6 +67,8 @@ def test_a_real_campaign_is_read_clicked_and_filtered(visit, tmp_path):
     expect(page.locator("#verdict h2")).to_have_text("Certified: loss is better by 2")
     expect(page.locator("#edits tbody tr")).to_contain_text(["constants only", "program logic"])
 
+    expect(page.locator("#whole-diff .added")).to_have_text("+A = 3")
+
     page.locator("#tree").get_by_role("button", name="Trial 1 ").click()
     expect(dialog.locator(".removed")).to_have_text("-A = 5")
     expect(dialog.locator(".added mark")).to_have_text("3")
@@ -138,7 +140,8 @@ def test_a_large_campaign_is_folded_paged_and_cut(visit):
     story = Story()
     for number in range(1, 1500):
         story.start("data", **({"parent": number - 1} if number > 1000 else {}))
-        story.propose(number, Proposal(hypothesis=f"idea {number}"), "+x = 1\n" * 5000 * (number == 1499))
+        idea = f"idea {number}" + (" and so on" * 2000 + " Muon") * (number == 1499)
+        story.propose(number, Proposal(hypothesis=idea), "+x = 1\n" * 5000 * (number == 1499))
         story.decide(number, "keep" if number <= 100 else "discard")
     page = visit(story.state)
     assert page.locator("#tree button").count() < 100
@@ -147,7 +150,7 @@ def test_a_large_campaign_is_folded_paged_and_cut(visit):
 
     page.get_by_role("button", name="Next").click()
     expect(page.locator("#shown")).to_have_text("26 to 50 of 1,500")
-    page.get_by_role("searchbox").fill("1499")
+    page.get_by_role("searchbox").fill("muon")
     page.locator("#table td.hypothesis").click()
     expect(page.get_by_role("dialog")).to_contain_text("Cut to keep the page small")
 
