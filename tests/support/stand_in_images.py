@@ -71,7 +71,7 @@ def python_image(api, wheels, files=None):
 def repack(package, folder):
     """The wheel that an installed package came from."""
     found = importlib.metadata.distribution(package)
-    tag = re.search(r"Tag: (\S+)", found.read_text("WHEEL"))[1]
+    tag = max(re.findall(r"Tag: (\S+)", found.read_text("WHEEL")))  # py3, not py2
     name = re.sub(r"[-.]", "_", found.metadata["Name"])
     with zipfile.ZipFile(folder / f"{name}-{found.version}-{tag}.whl", "w") as wheel:
         for file in found.files:
