@@ -12,7 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from trialforge.config.task import Task
+from trialforge.config.task import ScoreStage, Stage, Task
 from trialforge.errors import BadInput, Cancelled, HarnessFault, TrialforgeError
 from trialforge.evaluators.forwarding import Call, ForwardingEvaluator
 from trialforge.evaluators.slurm.queue import Queue, Resources, Submitted
@@ -123,7 +123,11 @@ def resources_for(task: Task, call: Call | None) -> Resources:
     stages, method = task.stages, call.method if call else "measure"
     first = stages.proxy if call and call.arguments.get("proxy") else stages.run
     scorer = None if task.self_reported else stages.score
-    by_method = {"measure": [first, stages.predict, scorer], "smoke": [stages.smoke], "check": [stages.score]}
+    by_method: dict[str, list[Stage | ScoreStage | None]] = {
+        "measure": [first, stages.predict, scorer],
+        "smoke": [stages.smoke],
+        "check": [stages.score],
+    }
     used = list(filter(None, by_method.get(method, [stages.run]))) or [stages.run]
     if call and call.arguments.get("baseline"):  # it may have to warm the compile cache
         used += filter(None, [stages.run, stages.predict])

@@ -16,6 +16,7 @@ ENTRY_POINT = {
 }
 
 
+@pytest.mark.service
 @pytest.mark.parametrize("name", ["logged", "my_executor:LoggedExecutor"])
 def test_the_docs_executor_is_found_by_its_entry_point_or_its_import_path(
     tmp_path, monkeypatch, capsys, name
