@@ -14,7 +14,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from trialforge.evaluators.audit.tables import LARGEST_FILE, cell, has_header
+from trialforge.evaluators.audit.tables import LARGEST_FILE, cell, delimiter_of, has_header
 
 CODE = (".py", ".sh", ".c", ".cc", ".cpp", ".h", ".cu", ".js", ".rs", ".go", ".r", ".jl")
 _RAW_TYPES = {".f16": "<f2", ".f32": "<f4", ".f64": "<f8", ".u8": "u1", ".i32": "<i4", ".i64": "<i8"}
@@ -161,7 +161,7 @@ def _records(text: str, suffix: str) -> _Records:
     if suffix == ".json":
         return _json_records(json.loads(text))
     if suffix in (".csv", ".tsv"):
-        delimiter = "," if suffix == ".csv" else "\t"
+        delimiter = delimiter_of(text)
         table = [
             [cell(item) for item in row] for row in csv.reader(io.StringIO(text), delimiter=delimiter) if row
         ]

@@ -81,6 +81,10 @@ def cell(text: str) -> int | float | str:
     return text
 
 
+def delimiter_of(table: str) -> str:
+    return max(",;\t", key=table.partition("\n")[0].count)
+
+
 def has_header(rows: Sequence[Sequence[Any]]) -> bool:
     """Names that are no numbers, and that do not come again below."""
     return len(rows) > 1 and all(
@@ -115,7 +119,7 @@ def _tables_in(file: Path, name: str) -> list[Table]:
     if suffix == ".jsonl":
         return [_from_values(name, [json.loads(line) for line in first], len(lines))]
     if suffix in (".csv", ".tsv"):
-        parsed = list(csv.reader(first, delimiter="," if suffix == ".csv" else "\t"))
+        parsed = list(csv.reader(first, delimiter=delimiter_of(text)))
         rows: list[Row] = [tuple(cell(item.strip()) for item in row) for row in parsed]
         count = len(rows) + len(lines) - len(first)
         if has_header(rows):

@@ -22,7 +22,7 @@ def save(path, rows):
         duckdb.read_csv(str(path.with_suffix(".csv"))).write_parquet(str(path))
         path.with_suffix(".csv").unlink()
     else:  # as a spreadsheet saves it
-        lines = [",".join("abcdef"[: rows.shape[1]]), *(",".join(map(str, row)) for row in rows)]
+        lines = [";".join("abcdef"[: rows.shape[1]]), *(";".join(map(str, row)) for row in rows)]
         path.write_text("\r\n".join(lines), encoding="utf-8-sig")
 
 
