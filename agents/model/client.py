@@ -180,13 +180,14 @@ class Model:
     ) -> Answer | Fault:
         until = time.monotonic() + seconds
         resource = self._client.responses if api == "responses" else self._client.chat.completions
-        options: dict[str, Any] = {
+        extra = self.dialect.extra_body(body)
+        options: dict[str, Any] = {key: value for key, value in body.items() if key not in extra} | {
             "extra_headers": self._headers,
-            "extra_body": self.dialect.extra_body(body),
+            "extra_body": extra,
             "timeout": openai.Timeout(seconds, connect=_CONNECT_SECONDS),
         }
         try:
-            with resource.with_streaming_response.create(**body, **options) as streamed:
+            with resource.with_streaming_response.create(**options) as streamed:
                 response, chunks = streamed.http_response, []
                 for chunk in streamed.iter_text():
                     if cancel.is_set() or time.monotonic() > until:  # hanging up ends the bill

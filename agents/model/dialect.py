@@ -63,7 +63,9 @@ class Dialect:
 
     def extra_body(self, body: dict[str, Any]) -> dict[str, Any]:
         """The task's own fields. One such as `reasoning: {summary: auto}` adds to ours of that name."""
-        return {
+        # The client has no argument for this field of another API.
+        ours = {key: body[key] for key in body.keys() & {"response_format"} if "input" in body}
+        return ours | {
             key: body[key] | value if isinstance(value, dict) and isinstance(body.get(key), dict) else value
             for key, value in self._spec.extra_body.items()
         }
