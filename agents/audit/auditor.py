@@ -97,9 +97,7 @@ class Auditor:
 
 def _spec(task: Task, model: str) -> LlmSpec:
     """With the server, key and price of a specialist that `--model` would give this model too."""
-    alike = (
-        spec for spec in task.specialists or () if isinstance(spec, LlmSpec) and spec.model in (None, model)
-    )
+    alike = (spec.llm for spec in task.specialists or () if spec.llm and spec.llm.model in (None, model))
     given = {}
     if spec := next(alike, None):
         given = spec.model_dump(include=spec.model_fields_set & ModelSpec.model_fields.keys())
