@@ -39,7 +39,7 @@ class Nodes:
 
     def __enter__(self):
         os.environ.update(
-            RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32)
+            RAY_raylet_start_wait_time_s="110", RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32)
         )  # this process is enclosed
         head = ["--head", f"--port={self.address.split(':')[1]}", "--include-dashboard=false"]
         self.start("head", *head, "--num-cpus=0", f"--temp-dir={self.sockets}")
