@@ -193,7 +193,7 @@ def _read_inside(root: Path, file: PurePosixPath, offset: int) -> bytes:
     with ExitStack() as opened:
         try:
             handle = None
-            for name in (root, *file.parts):
+            for name in (str(root), *file.parts):
                 handle = os.open(name, flags, dir_fd=handle)
                 opened.callback(os.close, handle)
             assert handle is not None
