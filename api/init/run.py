@@ -1,26 +1,28 @@
 """Writes a first task for the user's own repository, and overwrites nothing."""
 
-import itertools
 import logging
 import math
 import os
 import re
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import jinja2
 import yaml
 
-from trialforge.api.init.task_draft import TaskDraft, draft_task
+from trialforge.api.init.draft import TEMPLATES, TaskDraft, free_name
+from trialforge.api.init.examples import read_examples
+from trialforge.api.init.task_draft import draft_task
 from trialforge.config.load import load_task
 from trialforge.config.run_options import RunOptions
 from trialforge.errors import BadInput, TrialforgeError
 from trialforge.files import expand_home
+from trialforge.records import present
 from trialforge.text import printable
 
 log = logging.getLogger(__name__)
-TEMPLATES = Path(__file__).parents[1] / "templates"
 _UNMEASURED_GATES = re.compile(r"^# gates: .*$", re.MULTILINE)
 _UNKNOWN_PROGRESS = re.compile(r"^# progress: .*$", re.MULTILINE)
 
@@ -33,8 +35,24 @@ class Initialized:
     steps: list[str]
 
 
-def init(folder: Path, *, script: str | None = None, held_out: Path | None = None) -> Initialized:
-    """With `held_out` text, the task scores a causal language model on it."""
+def init(
+    folder: Path,
+    *,
+    script: str | None = None,
+    held_out: Path | None = None,
+    command: str | None = None,
+    metric: str | None = None,
+    data: Path | None = None,
+    target: str | None = None,
+) -> Initialized:
+    """With a `target`, the task scores a model on held-out rows of `data`, or on the examples in `held_out`.
+
+    With `held_out` text alone, it scores a causal language model on that.
+    """
+    if (data and (held_out or target is None)) or (target is not None and not (data or held_out)):
+        raise BadInput("Give --target COLUMN with one of --data FILE and --held-out FILE")
+    if metric is not None and held_out and target is None:
+        raise BadInput("A language model is scored in bits per byte; drop --metric")
     root = expand_home(folder).resolve()
     if not root.is_dir():
         raise BadInput(f"{folder} is not a folder; give the one that holds your training script")
@@ -43,20 +61,29 @@ def init(folder: Path, *, script: str | None = None, held_out: Path | None = Non
             raise BadInput(
                 f"{task} exists, and nothing was written. Try it with `trialforge check`, or move it away first"
             )
-    if held_out is not None and not (held_out := expand_home(held_out).resolve()).is_file():
+    data, held_out = (path and _located(path, root) for path in (data, held_out))
+    if held_out is not None and not held_out.is_file():
         raise BadInput(f"--held-out: {held_out} is no file; give a text that the model is never trained on")
-    draft = draft_task(root, script)
+    examples = None
+    if target is not None:
+        examples = partial(read_examples, root, present(data or held_out), target, metric, trains=bool(data))
+        held_out = None
+    scored = bool(examples or held_out)
+    draft = draft_task(root, script, command=command, metric=metric, examples=examples, scored=scored)
     draft.language_model |= held_out is not None
 
-    evaluator, predict = _free(root, "evaluator", ""), _free(root, "predict", ".py")
+    evaluator, predict = (
+        free_name(root, "scorer" if (root / "evaluator.py").exists() else "evaluator", ""),
+        free_name(root, "predict", ".py"),
+    )
     copied = {f"{evaluator}/score.py": "score.py.txt"}
-    if draft.language_model:
+    if kind := "examples" if draft.examples else "bytes" if draft.language_model else None:
         copied = {
-            f"{evaluator}/score.py": "bytes_score.py.txt",
-            f"{evaluator}/split.py": "bytes_split.py.txt",
-            predict: "bytes_predict.py.txt",
+            f"{evaluator}/score.py": f"{kind}_score.py.txt",
+            f"{evaluator}/split.py": f"{kind}_split.py.txt",
+            predict: f"{kind}_predict.py.txt",
         }
-    files = {path: (TEMPLATES / name).read_text() for path, name in copied.items()}
+    files = draft.files | {path: (TEMPLATES / name).read_text() for path, name in copied.items()}
     text = None
     if held_out:
         text = f"./{held_out.relative_to(root)}" if held_out.is_relative_to(root) else str(held_out)
@@ -65,17 +92,26 @@ def init(folder: Path, *, script: str | None = None, held_out: Path | None = Non
         (root / path).parent.mkdir(exist_ok=True)
         with (root / path).open("x", encoding="utf-8") as file:
             file.write(content)
-    _explain_scoring(draft, evaluator, predict, trusted=held_out is not None)
+    _explain_scoring(draft, evaluator, predict, trusted=scored)
     return Initialized(
         root / "task.yaml", [root / path for path in sorted(files)], draft.guesses, draft.steps
     )
+
+
+def _located(path: Path, root: Path) -> Path:
+    """From the working folder, or else from the repository."""
+    given = expand_home(path)
+    given = given if given.exists() or not (root / given).exists() else root / given
+    return given.parent.resolve() / given.name
 
 
 def write_time_gate(task: Path, options: RunOptions) -> str:
     """Run the baseline of a task that `init` just wrote, and fill in its `gates` and `progress` lines."""
     from trialforge.api.checking.run import check_task
 
-    checked = check_task(load_task(task, options.home), options.model_copy(update={"trials": 0}))
+    loaded = load_task(task, options.home)
+    unbound = replace(loaded, task=loaded.task.model_copy(update={"max_slowdown": None}))
+    checked = check_task(unbound, options.model_copy(update={"trials": 0}))
     if checked.suggested_gates is None:
         why = "\n".join(checked.failures)
         raise TrialforgeError(
@@ -87,11 +123,6 @@ def write_time_gate(task: Path, options: RunOptions) -> str:
         log.info("The baseline prints a curve, so hopeless runs will be stopped early: %s", progress)
     task.write_text(_UNMEASURED_GATES.sub(checked.suggested_gates, text), encoding="utf-8")
     return checked.suggested_gates
-
-
-def _free(root: Path, stem: str, suffix: str) -> str:
-    names = (f"{stem}{f'_{number}' * (number > 1)}{suffix}" for number in itertools.count(1))
-    return next(name for name in names if not os.path.lexists(root / name))
 
 
 def _task_text(draft: TaskDraft, **values: str | None) -> str:
@@ -122,10 +153,20 @@ def _scalar(text: str) -> str:
 
 def _explain_scoring(draft: TaskDraft, evaluator: str, predict: str, *, trusted: bool) -> None:
     if (metric := draft.metric) and not trusted:
-        where = f"{draft.script}, line {metric.line}" if metric.line else draft.script
+        where = f"{draft.script}, line {metric.line}" if metric.line else "the recipe"
         better = "lower" if metric.direction == "minimize" else "higher"
         draft.guesses.append(f"The metric is {metric.name}, printed by {where}; {better} is better.")
-    if draft.language_model:
+    if examples := draft.examples:
+        draft.guesses.append(
+            f"The metric is the {examples.metric} of {examples.target} (--metric names another)."
+        )
+        if examples.trains and not examples.path.startswith("./"):
+            draft.steps.append(f'Read the examples from `os.environ.get("TRIAL_DATA", {examples.path!r})`.')
+        draft.steps.append(
+            f"To hand the model to {predict}, end {draft.script} with these lines ({predict} explains them):\n"
+            f"  + from {Path(predict).stem} import save_model\n  + save_model(model)"
+        )
+    elif draft.language_model:
         saving = (
             f"end {draft.script} with these lines ({predict} explains them):\n"
             f"  + from {Path(predict).stem} import save_model\n  + save_model(model, length=CONTEXT_LENGTH)"
@@ -139,7 +180,8 @@ def _explain_scoring(draft: TaskDraft, evaluator: str, predict: str, *, trusted:
     elif metric:
         draft.steps.append(
             "The scores are self-reported for now, so no certificate can say `improved`. "
-            f"To change that, fill in {evaluator}/score.py and switch to it in task.yaml."
+            f"To change that, fill in {evaluator}/score.py and switch to it in task.yaml, or start again with "
+            "--data FILE --target COLUMN."
         )
     else:
         draft.steps.append(

@@ -8,12 +8,16 @@ from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
-from trialforge.api.init.scan_script import imports, printed_metric
+from trialforge.api.init.python_source import modules
+from trialforge.api.init.scan_metric import printed_metric
+from trialforge.api.init.scan_script import imports
 from trialforge.files import expand_home
 from trialforge.lineage.git.ignores import Ignores, is_clutter
 from trialforge.text import decode
 
 LARGE = 5 * 10**6
+C_SUFFIXES = (".c", ".cc", ".cpp")
+_CODE = (".py", *C_SUFFIXES)
 _MOST_FILES = 5000
 _DEEPEST = 4
 _LARGEST_SCRIPT = 500_000
@@ -22,7 +26,7 @@ _TRAINS = re.compile(r"\.backward\(|\.fit\(|\.train\(|value_and_grad")
 _SAVES = re.compile(r"\b(torch\.save|joblib\.dump|pickle\.dump|save_pretrained)\(")
 _RESULTS = re.compile(r"(?i)(out|outputs?|runs?|logs?|results?|checkpoints?|ckpts?|wandb|mlruns)([-_].*)?")
 _DATA = re.compile(
-    r"(?i).*(data|corpus).*|.*\.(csv|tsv|jsonl|np[yz]|bin|parquet|arrow|h5|gz|zip|safetensors)"
+    r"(?i).*(data|corpus).*|.*\.(csv|tsv|jsonl|np[yz]|bin|parquet|arrow|h5|gz|zip|pkl|pickle|safetensors)"
 )
 _HUB_LIBRARIES = {"transformers", "huggingface_hub", "timm", "diffusers", "sentence_transformers", "kernels"}
 
@@ -36,6 +40,7 @@ class Survey:
     """Large, and with no code in it."""
     ignored: list[str] = field(default_factory=list)
     """Data that git ignores, which no trial would get."""
+    notebooks: list[str] = field(default_factory=list)
 
     @property
     def code(self) -> str:
@@ -43,7 +48,7 @@ class Survey:
 
     def inputs(self) -> list[str]:
         """What the code names, and would miss in a copy of the recipe."""
-        code = self.code
+        code = re.sub(r"\w+://\S+", "", self.code)  # an address on the web names no file here
 
         def is_read(name: str) -> bool:
             naming = re.compile(rf"""["'/]{re.escape(name)}["'/]""")
@@ -52,17 +57,40 @@ class Survey:
                 return False
             return bool(lines or re.search("(?i)data|corpus", name))
 
-        return [path for path in sorted([*self.bulky, *self.ignored]) if is_read(Path(path).name)]
+        def lies_with_data(path: Path) -> bool:
+            """Its name is often put together, as in f"{split}.bin"."""
+            return bool(re.search("(?i)data|corpus", str(path.parent)) and _DATA.fullmatch(path.name))
+
+        paths = map(Path, sorted([*self.bulky, *self.ignored]))
+        return [str(path) for path in paths if is_read(path.name) or lies_with_data(path)]
 
     def training_script(self) -> str | None:
-        def likelihood(path: str) -> tuple[int, int]:
-            name, source = Path(path).stem, self.sources[path]
-            points = 4 * (name == "train") + 2 * ("train" in name) + (name in ("main", "run"))
-            return points + 2 * bool(_TRAINS.search(source)) + bool(printed_metric(source)), -path.count("/")
+        ranks = {
+            path: (training_points(path, source), -path.count("/")) for path, source in self.sources.items()
+        }
+        return max((path for path in ranks if ranks[path][0] >= 0), key=ranks.__getitem__, default=None)
 
-        return max(
-            (path for path in self.sources if not _NOT_TRAINING.search(path)), key=likelihood, default=None
-        )
+    def used_by(self, script: str) -> dict[str, str]:
+        """The script first, then the repository's modules that it imports, however indirectly."""
+        used = {script: self.sources[script]}
+        for path in (waiting := [script]):
+            places = {"", "src/", *(f"{Path(other).parent}/".removeprefix("./") for other in (script, path))}
+            for module in sorted(modules(used[path])):
+                stem = module.strip(".").replace(".", "/")
+                files = (f"{place}{stem}{end}" for place in sorted(places) for end in (".py", "/__init__.py"))
+                for file in (file for file in files if file in self.sources and file not in used):
+                    used[file] = self.sources[file]
+                    waiting.append(file)
+        return used
+
+
+def training_points(path: str, source: str) -> int:
+    """How much it looks like the training script. Below zero, it is none."""
+    name = Path(path).stem
+    if _NOT_TRAINING.search(path) or (path.endswith(C_SUFFIXES) and not re.search(r"\bmain\s*\(", source)):
+        return -1
+    points = 4 * (name == "train") + 2 * ("train" in name) + (name in ("main", "run"))
+    return points + 2 * bool(_TRAINS.search(source)) + bool(printed_metric(source))
 
 
 def survey(root: Path) -> Survey:
@@ -81,10 +109,13 @@ def _look(root: Path, folder: str, ignores: Ignores, found: Survey) -> None:
         if ignores.names(path + "/" * entry.is_dir()):
             if _DATA.fullmatch(entry.name) or _is_bulky(entry):
                 found.ignored.append(path)
-        elif entry.suffix == ".py" and entry.is_file():
+        elif entry.suffix == ".ipynb" and entry.is_file():
+            found.notebooks.append(path)
+            found.bulky += [path] * _is_bulky(entry)
+        elif entry.suffix in _CODE and entry.is_file():
             if entry.stat().st_size <= _LARGEST_SCRIPT and len(found.sources) < _MOST_FILES:
                 found.sources[path] = decode(entry.read_bytes())
-        elif any(file.suffix == ".py" for file in islice(_files(entry), _MOST_FILES)):
+        elif any(file.suffix in (*_CODE, ".ipynb") for file in islice(_files(entry), _MOST_FILES)):
             if path.count("/") < _DEEPEST:
                 _look(root, f"{path}/", ignores, found)
         elif _is_bulky(entry):

@@ -2,33 +2,16 @@
 
 import ast
 import re
-import warnings
-from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Literal
 
-from trialforge.records import Direction
+from trialforge.api.init.python_source import calls, modules, name_of, nodes
 
 SEED_FROM_ENVIRONMENT = 'int(os.environ.get("TRIAL_SEED", {}))'
-_NUMBER = r"(-?[\d.]+(?:e[-+]?\d+)?|nan|-?inf)"
-_SLOT = "\0"
-_PLACEHOLDER = re.compile(r"\{[^{}]*\}|%[-+ #0-9.]*[fgeds]")
-_LOWER = r"bpb|bpc|loss|error|err|perplexity|ppl|r?mse|mae|wer|nll|fid"
-_HIGHER = r"acc|accuracy|f1|auc|auroc|score|reward|r2|bleu|map|iou|precision|recall"
-_HELD_OUT = r"val|valid|validation|test|eval|dev|held|holdout|final"
 _SEED_NAME = re.compile(
     r"(?i)(^|_)(seed|random_state)(_everything|_all)?$|^(default_rng|RandomState|PRNGKey)$"
 )
 _SPLITTER = re.compile(r"(?i)split|fold|^make_")
-
-
-@dataclass(frozen=True)
-class PrintedMetric:
-    name: str
-    direction: Direction
-    pattern: str
-    line: int
 
 
 @dataclass(frozen=True)
@@ -38,28 +21,9 @@ class FixedSeed:
     new: str
 
 
-@lru_cache(maxsize=8)
-def _nodes(source: str) -> list[ast.AST]:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return list(ast.walk(ast.parse(source)))
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return []  # it may be written for a newer Python
-
-
-def _name(node: ast.AST) -> str:
-    return node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else ""
-
-
-def _calls(source: str) -> Iterator[ast.Call]:
-    return (node for node in _nodes(source) if isinstance(node, ast.Call))
-
-
 def imports(source: str) -> set[str]:
     """The top-level modules."""
-    named = [alias.name for node in _nodes(source) if isinstance(node, ast.Import) for alias in node.names]
-    named += [node.module or "" for node in _nodes(source) if isinstance(node, ast.ImportFrom)]
-    return {name.partition(".")[0] for name in named}
+    return {name.partition(".")[0] for name in modules(source)}
 
 
 def cuda_use(source: str) -> Literal["none", "optional", "needed"]:
@@ -74,47 +38,11 @@ def is_causal_language_model(source: str) -> bool:
     return bool(causal and re.search(r"(?i)vocab|tokeni[sz]er|nn\.Embedding", source))
 
 
-def printed_metric(source: str) -> PrintedMetric | None:
-    """The likeliest: one about held-out data, then the one that is printed last."""
-    found: list[tuple[tuple[int, ...], PrintedMetric]] = []
-    for call in _calls(source):
-        if _name(call.func) not in ("print", "print0", "info", "write"):
-            continue
-        if _name(call.func) == "info" and len(call.args) > 1:
-            text = _PLACEHOLDER.sub(_SLOT, _as_printed(call.args[0]))
-        else:
-            text = " ".join(map(_as_printed, call.args))
-        for before in text.split(_SLOT)[:-1]:
-            label = re.split(r"[,;|(\n\r\t]", before.rstrip())[-1].lstrip(" :-").split()[-4:]
-            words = re.findall(r"[a-z][a-z0-9]*", " ".join(label).lower())
-            known = [word for word in words if re.fullmatch(f"{_LOWER}|{_HIGHER}", word)]
-            if known:
-                direction: Direction = "minimize" if re.fullmatch(_LOWER, known[-1]) else "maximize"
-                start = r"\b" if label[0][0].isalnum() else ""
-                pattern = start + r"\s+".join(map(re.escape, label)) + r"\s*" + _NUMBER
-                held_out = any(re.fullmatch(_HELD_OUT, word) for word in words)
-                rank = (held_out, "train" not in words and "training" not in words, call.lineno, len(found))
-                found.append((rank, PrintedMetric("_".join(words), direction, pattern, call.lineno)))
-    return max(found, key=lambda entry: entry[0])[1] if found else None
-
-
-def _as_printed(node: ast.expr) -> str:
-    """With a slot for each value."""
-    match node:
-        case ast.Constant(value=str(text)):
-            return text
-        case ast.JoinedStr(values=parts):
-            return "".join(map(_as_printed, parts))
-        case ast.BinOp(left=left, op=ast.Add(), right=right):
-            return _as_printed(left) + _as_printed(right)
-        case ast.BinOp(left=form, op=ast.Mod()) | ast.Call(func=ast.Attribute(value=form, attr="format")):
-            return _PLACEHOLDER.sub(_SLOT, _as_printed(form))
-    return _SLOT
-
-
 def seed_option(source: str) -> str | None:
     """The command-line option that takes a seed."""
-    adding = [call for call in _calls(source) if _name(call.func) in ("add_argument", "option")]
+    if "tyro" in imports(source) and re.search(r"(?m)^ +seed: int\b", source):
+        return "--seed"
+    adding = [call for call in calls(source) if name_of(call.func) in ("add_argument", "option")]
     given = [part.value for call in adding for part in call.args if isinstance(part, ast.Constant)]
     return next((str(text) for text in given if re.fullmatch(r"--(\w+[-_])?seed", str(text))), None)
 
@@ -122,12 +50,12 @@ def seed_option(source: str) -> str | None:
 def fixed_seeds(source: str) -> list[FixedSeed]:
     """The seed of a data split is left out: it has to stay the same."""
     values: list[ast.expr | None] = []
-    for node in _nodes(source):
-        if isinstance(node, ast.Call) and not _SPLITTER.search(_name(node.func)):
-            values += node.args[:1] if _SEED_NAME.search(_name(node.func)) else []
+    for node in nodes(source):
+        if isinstance(node, ast.Call) and not _SPLITTER.search(name_of(node.func)):
+            values += node.args[:1] if _SEED_NAME.search(name_of(node.func)) else []
             values += [given.value for given in node.keywords if _SEED_NAME.search(given.arg or "")]
         elif isinstance(node, ast.Assign | ast.AnnAssign):
-            name = _name(node.targets[0] if isinstance(node, ast.Assign) else node.target)
+            name = name_of(node.targets[0] if isinstance(node, ast.Assign) else node.target)
             values += [node.value] if _SEED_NAME.search(name) and not _SPLITTER.search(name) else []
     lines = source.encode().splitlines()  # a node's columns count bytes
     found = {}
@@ -139,3 +67,16 @@ def fixed_seeds(source: str) -> list[FixedSeed]:
             new = old[: value.col_offset] + reading + old[value.end_col_offset :]
             found[value.lineno] = FixedSeed(value.lineno, old.decode().strip(), new.decode().strip())
     return [found[line] for line in sorted(found)]
+
+
+def hydra_config(source: str) -> tuple[str, str] | None:
+    """The folder of its configs, from the script's own, and the name of the first."""
+    for call in calls(source):
+        if ast.unparse(call.func) == "hydra.main":
+            given = {
+                each.arg: each.value.value for each in call.keywords if isinstance(each.value, ast.Constant)
+            }
+            return str(given.get("config_path") or "."), str(
+                given.get("config_name") or "config"
+            ).removesuffix(".yaml")
+    return None

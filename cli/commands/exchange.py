@@ -17,7 +17,9 @@ app = typer.Typer()
 
 @app.command("import")
 def import_log(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="The paper's results.tsv, or autoresearch's.")],
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="A results.tsv, Optuna's CSV or autoresearch.jsonl.")
+    ],
     campaign: Annotated[str, typer.Option(metavar="NAME", help="The campaign that it becomes.")],
     metric: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="Default: the column that the keeps improve.")

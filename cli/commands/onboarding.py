@@ -25,12 +25,22 @@ def init(
     folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Your repository.")] = Path(),
     script: Annotated[str | None, typer.Option(metavar="FILE", help="The training script, in DIR.")] = None,
     held_out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Score a causal language model on this text.")
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Score on this: a language model's text, or examples with --target."
+        ),
     ] = None,
     measure: Annotated[
         bool, typer.Option("--measure", help="Run the baseline, and gate run_seconds near its time.")
     ] = False,
     sandbox: Sandbox = "auto",
+    command: Annotated[str | None, typer.Option(metavar="TEXT", help="The command that trains.")] = None,
+    metric: Annotated[str | None, typer.Option(metavar="NAME", help="The metric to improve.")] = None,
+    data: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="The script's CSV or .npz file, of which a part is held out."),
+    ] = None,
+    target: Annotated[str | None, typer.Option(metavar="COLUMN", help="What the model predicts.")] = None,
 ) -> None:
     """Write a task for your own repository."""
     from trialforge.api.init import run
@@ -38,7 +48,9 @@ def init(
 
     if sandbox != "auto" and not measure:
         raise BadInput("--sandbox is given, but nothing runs without --measure; add it, or drop --sandbox")
-    made = run.init(folder, script=script, held_out=held_out)
+    made = run.init(
+        folder, script=script, held_out=held_out, command=command, metric=metric, data=data, target=target
+    )
     say(
         f"Wrote {', '.join(str(path.relative_to(made.task.parent)) for path in made.written)} in {made.task.parent}"
     )

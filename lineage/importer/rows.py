@@ -9,10 +9,12 @@ from typing import get_args
 from trialforge.errors import BadInput
 from trialforge.lineage.importer.table import TEXT_COLUMNS, Table, column_name
 from trialforge.records import FailureLabel
+from trialforge.text import one_line
 
 _STATUSES = {name: name for name in ("baseline", "keep", "discard", *get_args(FailureLabel))} | {
     "kept": "keep",
     "discarded": "discard",
+    "checks_failed": "disqualified",
     "crashed": "crash",
     "oom": "out_of_memory",
     "timeout": "train_budget_overrun",
@@ -48,7 +50,7 @@ def measured_columns(table: Table) -> list[str]:
 
 def read_rows(table: Table, notices: list[str]) -> list[LogRow]:
     """In the order of their ids, where each has its own."""
-    measured, mark, rows = measured_columns(table), _decimal_mark(table), []
+    measured, mark, rows = measured_columns(table), decimal_mark(table), []
     for line, cells in table.rows:
         status = _STATUSES.get(column_name(cells.get("status", "")))
         hypothesis = next((cells[name] for name in TEXT_COLUMNS if cells.get(name)), "")
@@ -56,11 +58,16 @@ def read_rows(table: Table, notices: list[str]) -> list[LogRow]:
         if not (status or hypothesis or number is not None or _COMMIT.match(cells.get("commit", ""))):
             notices.append(f"line {line} is no trial, and is left out")
             continue
+        if status is None and _is_own_status(cells, measured, mark):
+            status = "discard"
+            said = one_line(cells["status"], 40)
+            notices.append(f"line {line}: its status {said!r} is the log's own; it is kept as a discard")
+            cells = cells | {"notes": f"The log says {said}. {cells.get('notes', '')}".strip()}
         if "" in cells:
             status = None  # its cells may lie under the wrong columns
-        found = {name: _number(cells.get(name, ""), mark) for name in measured if status}
+        found = {name: read_number(cells.get(name, ""), mark) for name in measured if status}
         numbers = {name: value for name, value in found.items() if value is not None}
-        expected = _number(cells.get("expected_delta", ""), mark)
+        expected = read_number(cells.get("expected_delta", ""), mark)
         at = _time(cells.get("timestamp", ""))
         if at is None and cells.get("timestamp"):
             notices.append(f"line {line}: its time is left out, since it is not like 2026-04-28T06:21:17Z")
@@ -76,6 +83,12 @@ def read_rows(table: Table, notices: list[str]) -> list[LogRow]:
     return rows
 
 
+def _is_own_status(cells: dict[str, str], measured: list[str], mark: str) -> bool:
+    """A word, in a whole row that has a number. A crash is often logged with zeros."""
+    is_word = cells.get("status", "")[:1].isalpha() and "" not in cells
+    return is_word and any(read_number(cells.get(name, ""), mark) for name in measured)
+
+
 def read_id(text: str) -> int | None:
     return int(match[1]) if (match := _ID.fullmatch(_bare(text))) else None
 
@@ -86,7 +99,7 @@ def _bare(text: str) -> str:
     return re.sub(r"[\s'\u2019]", "", unicodedata.normalize("NFKC", text)).replace("\u2212", "-")
 
 
-def _number(text: str, mark: str) -> float | None:
+def read_number(text: str, mark: str) -> float | None:
     text, grouping = _bare(text), "," if mark == "." else "."
     if _GROUPED[grouping].fullmatch(text):
         text = text.replace(grouping, "")
@@ -94,13 +107,13 @@ def _number(text: str, mark: str) -> float | None:
     return float(text) if _NUMBER.fullmatch(text) and abs(float(text)) < _LARGEST_NUMBER else None
 
 
-def _decimal_mark(table: Table) -> str:
+def decimal_mark(table: Table) -> str:
     """The one that most numbers show. 1,234 alone shows neither."""
     votes, unclear, measured = {".": 0, ",": 0}, None, measured_columns(table)
     for line, cells in table.rows:
         for text in (_bare(cells.get(name, "")) for name in measured):
             for mark in ".,":
-                if mark not in text or _number(text, mark) is None:
+                if mark not in text or read_number(text, mark) is None:
                     continue
                 if _GROUPED[mark].fullmatch(text) is None:
                     votes[mark] += 1

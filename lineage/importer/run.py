@@ -8,10 +8,11 @@ from trialforge.errors import BadInput
 from trialforge.lineage.home import CampaignFolder
 from trialforge.lineage.importer.batch import recording_at_once
 from trialforge.lineage.importer.events import LoggedTrial, events_of, logged_trials
+from trialforge.lineage.importer.formats import read_log
 from trialforge.lineage.importer.metric import find_metric
 from trialforge.lineage.importer.rows import LogRow, read_rows
-from trialforge.lineage.importer.table import Table, column_name, read_table
-from trialforge.lineage.journal.ledger import Ledger
+from trialforge.lineage.importer.table import Table, column_name
+from trialforge.lineage.journal.ledger import Ledger, read_state
 from trialforge.records import Direction, Record
 from trialforge.state.fold import State
 from trialforge.state.summary import Summary, summarize
@@ -30,7 +31,10 @@ def import_into(
     folder: CampaignFolder, path: Path, metric: str | None, direction: Direction | None
 ) -> Imported:
     notices: list[str] = []
-    table = read_table(path)
+    if (metric is None or direction is None) and (earlier := read_state(folder)[0].task):
+        table = read_log(path, metric or earlier.metric, direction or earlier.direction, notices)
+    else:
+        table = read_log(path, metric, direction, notices)
     rows = read_rows(table, notices)
     if not folder.journal.exists():  # so that a refusal leaves no folder behind
         _task(State(), table, rows, metric, direction, [])
@@ -69,6 +73,8 @@ def _task(
         return known
     if not rows:
         return None
+    if metric is None or column_name(metric) == table.metric:
+        metric, direction = table.metric or metric, direction or table.direction
     metric, direction = find_metric(table, rows, metric, direction, notices)
     return events.TaskSet(
         name=one_line(table.path.stem, 64), metric=metric, direction=direction, self_reported=True
@@ -79,7 +85,9 @@ def _check_same_log(state: State, path: Path, trials: list[LoggedTrial]) -> None
     secrets = secrets_in_environment()
     for old, new in zip(state.trials, trials, strict=False):
         worded = old.hypothesis in (new.row.hypothesis, redact(new.row.hypothesis, secrets))
-        if not worded or (old.status, old.score, old.parent) != (new.status, new.score, new.parent):
+        was_unread = old.failure is not None and old.failure.label == "harness_abort"
+        is_same = (old.status, old.score, old.parent) == (new.status, new.score, new.parent)
+        if not (worded and (is_same or (was_unread and new.status in ("discard", "failed")))):
             raise BadInput(
                 f"{path}, line {new.row.line}: this is not trial {old.number} of the campaign {state.name}. "
                 "A log that differs from the one imported needs another --campaign NAME"

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from trialforge.errors import BadInput
 from trialforge.files import read_text
+from trialforge.records import Direction
 
 LARGEST_LOG = 50 * 10**6
 MOST_ROWS = 50_000
@@ -28,6 +29,9 @@ class Table:
     columns: list[str]
     rows: list[tuple[int, dict[str, str]]]
     """Each with its line. A short row lacks its last columns, and a long one has the rest under ''."""
+    metric: str | None = None
+    direction: Direction | None = None
+    """Both where the log itself says so."""
 
 
 def column_name(heading: str) -> str:
@@ -35,7 +39,10 @@ def column_name(heading: str) -> str:
 
 
 def read_table(path: Path) -> Table:
-    lines = _lines(path)
+    return parse_table(path, log_lines(path))
+
+
+def parse_table(path: Path, lines: list[str]) -> Table:
     start, delimiter, columns = _header(path, lines)
     rows = []
     for line, cells in _records(lines, start + 1, delimiter, columns):
@@ -44,14 +51,14 @@ def read_table(path: Path) -> Table:
         if len(cells) > len(columns) and columns[-1] in (*TEXT_COLUMNS, "notes"):  # it holds the delimiter
             cells[len(columns) - 1 :] = [delimiter.join(cells[len(columns) - 1 :])]
         row = {name: cell.strip() for name, cell in zip(columns, cells, strict=False) if name}
-        if any(row.values()) and column_name(row.get("status", "")) != "status":
+        if any(row.values()) and column_name(row.get("status", "")) not in ("status", "verdict"):
             rows.append((line, row | ({"": cells[-1]} if len(cells) > len(columns) else {})))
         if len(rows) > MOST_ROWS:
             raise BadInput(f"{path} has more than the limit of {MOST_ROWS:,} rows; import a part of it")
     return Table(path, columns, rows)
 
 
-def _lines(path: Path) -> list[str]:
+def log_lines(path: Path) -> list[str]:
     lines = list(islice(io.StringIO(read_text(path, LARGEST_LOG), newline=None), MOST_LINES + 1))
     if len(lines) > MOST_LINES:
         raise BadInput(f"{path} has more than the limit of {MOST_LINES:,} lines; import a part of it")
@@ -68,7 +75,10 @@ def _header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
     for index, line in islice(filled, _LINES_BEFORE_THE_HEADER):
         for delimiter in "\t,;|":
             columns = [column_name(cell) for cell in line.rstrip(f"\n {delimiter}").split(delimiter)]
-            if "status" not in columns or not set(TEXT_COLUMNS) & set(columns):
+            if "status" not in columns:
+                columns = ["status" if name == "verdict" else name for name in columns]
+            is_study = "status" not in columns and {"number", "state"} <= set(columns)
+            if not (is_study or ("status" in columns and set(TEXT_COLUMNS) & set(columns))):
                 continue
             if len(columns) > MOST_COLUMNS:
                 raise BadInput(f"{path} has more than the limit of {MOST_COLUMNS} columns; remove some")
@@ -77,7 +87,8 @@ def _header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
             return index, delimiter, columns
     raise BadInput(
         f"{path} has no header row that names `status` and `description` or `hypothesis`. Give a results.tsv "
-        "with tabs, commas or semicolons between columns such as: commit, val_bpb, memory_gb, status, description"
+        "with tabs, commas or semicolons between columns such as: commit, val_bpb, memory_gb, status, description. "
+        "Optuna's CSV and pi-autoresearch's JSON Lines are read too"
     )
 
 
@@ -103,5 +114,7 @@ def _records(
 
 
 def _is_row(line: str, delimiter: str | None, columns: list[str]) -> bool:
+    if "status" not in columns:
+        return False
     cells, status = line.split(delimiter), columns.index("status")
     return len(cells) >= len(columns) and column_name(cells[status]) in ("keep", "discard", "crash")

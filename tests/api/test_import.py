@@ -144,8 +144,9 @@ def test_a_damaged_row_is_kept_without_a_score_and_its_line_is_named(load):
         "f3\t0.0\t0.0\tdiscard\tdied",
     ]
     imported, trials = load(AUTORESEARCH + "\n".join(rows))
-    labels = ["harness_abort", "invalid_output", "harness_abort", "crash"]
-    assert outcomes(trials[5:]) == [(label, None) for label in labels]
+    labels = ["harness_abort", "invalid_output", "discard", "crash"]
+    assert [outcome for outcome, _ in outcomes(trials[5:])] == labels
+    assert [trial.score is not None for trial in trials[5:]] == [False, False, True, False]
     assert all(f"line {line} " in notice for line, notice in zip(range(7, 11), imported.notices, strict=True))
     assert (imported.summary.head, trials[7].hypothesis) == (4, "unsure")
 
@@ -250,3 +251,46 @@ def test_what_cannot_be_read_is_refused_with_the_cure(load, monkeypatch, text, o
     monkeypatch.setattr(log_table, "MOST_ROWS", 10)
     with pytest.raises(BadInput, match=problem):
         load(text, **options)
+
+
+def test_a_verdict_is_a_status(load):
+    assert (
+        outcomes(load(AUTORESEARCH.replace("status", "verdict"))[1])[:2]
+        == outcomes(load(AUTORESEARCH)[1])[:2]
+    )
+
+
+def test_an_optuna_study_keeps_each_best_so_far(tmp_path):
+    log = tmp_path / "study.csv"
+    rows = [
+        "0,0,0.5,{0},0.1,COMPLETE",
+        "1,1,0.7,{0},0.2,COMPLETE",
+        "2,2,,{0},0.3,FAIL",
+        "3,3,0.1,{0},0.4,PRUNED",
+    ]
+    rows = [",number,value,datetime_complete,params_lr,state", *rows, "4,4,0.0,{0},0.5,COMPLETE"]
+    log.write_text("\n".join(rows).format("2026-01-02 03:04:05.678"))
+    with pytest.raises(BadInput, match="--direction"):
+        api.import_log(log, "study")
+    summary = api.import_log(log, "study", direction="minimize").summary
+    assert (summary.head, summary.head_score, summary.failures) == (4, 0, {"crash": 1, "stopped_early": 1})
+    assert api.show("study", 1)["hypothesis"] == "lr = 0.2" and api.import_log(log, "study").added == 0
+
+
+def test_a_pi_autoresearch_log_names_its_metric_and_starts_again_at_each_config(tmp_path):
+    config = '{"type": "config", "name": "n", "metricName": "total ms", "bestDirection": "lower"}'
+    run = '{{"run": 1, "commit": "abc1234", "metric": {}, "metrics": {{"mb": 3}}, "status": "{}", "description": "d", '
+    run += '"timestamp": 1767225600000}}'
+    first = [run.format(*row) for row in ((9, "keep"), (0, "crash"), (1, "checks_failed"), (8, "keep"))]
+    (tmp_path / "log.jsonl").write_text(
+        "\n".join([config, *first, config, run.format(20, "keep"), '{"run": 6, "me'])
+    )
+    imported = api.import_log(tmp_path / "log.jsonl", "pi")
+    summary = imported.summary
+    assert (summary.metric, summary.direction, summary.baseline, summary.head_score) == (
+        "total_ms",
+        "minimize",
+        4,
+        20,
+    )
+    assert summary.failures == {"crash": 1, "disqualified": 1} and "line 8 is no JSON" in imported.notices[0]

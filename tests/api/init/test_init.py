@@ -8,7 +8,8 @@ import pytest
 from tests.support.toy import cli
 from trialforge import api
 from trialforge.api.init.run import init, write_time_gate
-from trialforge.api.init.scan_script import cuda_use, fixed_seeds, printed_metric
+from trialforge.api.init.scan_metric import printed_metric
+from trialforge.api.init.scan_script import cuda_use, fixed_seeds
 from trialforge.config.load import load_task
 from trialforge.config.run_options import RunOptions
 from trialforge.errors import BadInput, TrialforgeError
