@@ -18,7 +18,7 @@ def worthwhile_artifacts(state: State) -> dict[str, int]:
     kept = (*(earlier.chain if earlier else ()), *state.chain, *state.pending, *state.current.contenders)
     # Whether a pending trial's run counts is known only once the trial is decided.
     best = [best_of(state.trials[number].full_runs, state.sign) for number in state.pending]
-    best += [state.current.best_run, earlier and earlier.best_run]
+    best += [state.current.best_run, earlier.best_run if earlier else None]
     return _artifacts_of(filter(None, best)) | first_artifacts(state, kept)
 
 
