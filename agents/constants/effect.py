@@ -18,6 +18,7 @@ _SWITCH = re.compile(
     r"(^|_)(track|cuda|cpu|mps|accel|upload|push|capture|video|render|plot|show|compile|deterministic"
     r"|pin_memory|dry_run|progress|prog_bar|tensorboard|mlflow|download|overwrite|enable)(_|$)|^train$"
 )
+_WIRING = re.compile(r"_\w+_|devices|num_nodes|min_epochs|(input|output)_size")  # `_partial_` is Hydra's
 _HOUSEKEEPING = {"callbacks", "logger", "hydra", "extras", "paths", "debug"}  # Hydra's usual groups
 _OPTION = re.compile(r"(?<!\S)(?:--(?:no-)?([\w.-]+)|[\"']?\+{0,2}([A-Za-z_][\w.]*)=)")
 _LARGEST_SOURCE = 500_000
@@ -74,6 +75,8 @@ class _Run:
         key, path = _key(constant), PurePosixPath(constant.path)
         if isinstance(constant.value, bool) and _SWITCH.search("_".join(words(key[-1]))):
             return "it is a switch"
+        if _WIRING.fullmatch(key[-1]):
+            return "it is wiring"
         if path.suffix != ".py":
             return (
                 "it is housekeeping" if _HOUSEKEEPING & set(path.parts[1:-1]) else self._in_config(path, key)

@@ -21,6 +21,7 @@ _LARGEST_CONFIG = 200_000
 # What a library needs in a stage, which has no network and no screen.
 _OFFLINE = {
     r"import wandb": {"WANDB_MODE": "disabled"},
+    r"import hydra": {"HYDRA_FULL_ERROR": "1"},
     r"import mlflow": {"MLFLOW_DISABLE_TELEMETRY": "true"},
     r"import matplotlib|from matplotlib": {"MPLBACKEND": "Agg"},
     r"prog_bar=True": {"COLUMNS": "400"},

@@ -61,7 +61,7 @@ def read_rows(table: Table, notices: list[str]) -> list[LogRow]:
         if status is None and _is_own_status(cells, measured, mark):
             status = "discard"
             said = one_line(cells["status"], 40)
-            notices.append(f"line {line}: its status {said!r} is the log's own; it is kept as a discard")
+            notices.append(f"line {line} has a status of its own, {said!r}; it is kept as a discard")
             cells = cells | {"notes": f"The log says {said}. {cells.get('notes', '')}".strip()}
         if "" in cells:
             status = None  # its cells may lie under the wrong columns

@@ -147,7 +147,7 @@ def test_a_damaged_row_is_kept_without_a_score_and_its_line_is_named(load):
     labels = ["harness_abort", "invalid_output", "discard", "crash"]
     assert [outcome for outcome, _ in outcomes(trials[5:])] == labels
     assert [trial.score is not None for trial in trials[5:]] == [False, False, True, False]
-    assert all(f"line {line} " in notice for line, notice in zip(range(7, 11), imported.notices, strict=True))
+    assert sorted(int(notice.split(", line ")[1][:2]) for notice in imported.notices) == [7, 8, 9, 10]
     assert (imported.summary.head, trials[7].hypothesis) == (4, "unsure")
 
 
