@@ -9,7 +9,7 @@ from trialforge.config import load
 from trialforge.config.run_options import RunOptions, SandboxChoice
 from trialforge.decide.budget import Ending
 from trialforge.errors import TrialforgeError
-from trialforge.flows.engine.certify import certify_head
+from trialforge.flows.engine.certifying.certify import certify_head
 from trialforge.flows.engine.context import Campaign
 from trialforge.flows.engine.workers import in_thread
 from trialforge.flows.local_run import run_locally

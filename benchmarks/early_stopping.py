@@ -14,7 +14,7 @@ from pathlib import Path
 from trialforge.config.load import load_task
 from trialforge.config.run_options import RunOptions
 from trialforge.config.task import Budget
-from trialforge.flows.engine.certify import certify_head
+from trialforge.flows.engine.certifying.certify import certify_head
 from trialforge.flows.engine.loop import run_campaign
 from trialforge.flows.engine.workers import in_thread
 from trialforge.flows.setup.open import open_campaign

@@ -13,7 +13,7 @@ from statistics import fmean, stdev
 from benchmarks.promotion_nulls import print_false_claims
 from benchmarks.promotion_worlds import Outcome, World, keep_if_better, ours
 from trialforge.config.task import Task
-from trialforge.decide.certificate import certificate_seeds, certify
+from trialforge.decide.certifying.certificate import certificate_seeds, certify
 from trialforge.records import Certificate, Evaluation
 
 TASK = Task.model_validate(

@@ -7,7 +7,7 @@ from random import Random
 from statistics import fmean
 
 from trialforge.config.task import Task
-from trialforge.decide.certificate import confidence_at, interval
+from trialforge.decide.certifying.certificate import confidence_at, interval
 from trialforge.stats.intervals import Margins, data_margins, in_blocks
 
 Draw = Callable[[Random], float]

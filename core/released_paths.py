@@ -56,7 +56,7 @@ MOVED = {
     "api.task_draft": "api.init.task_draft Draft=api.init.draft:TaskDraft",
     "bandit": "stats.bandit",
     "budget": "decide.budget Purse=decide.budget:RemainingBudget",
-    "certificate": "decide.certificate",
+    "certificate": "decide.certifying.certificate",
     "claims": "state.lesson_check",
     "cli.comparing": "cli.commands.comparing",
     "cli.exchange": "cli.commands.exchange",
@@ -94,20 +94,20 @@ MOVED = {
     "parcel_store=evaluators.ray.task_bundle:bundle_store "
     "ship=evaluators.ray.task_bundle:pack_task",
     "evaluators.stages": "Request=evaluators.stages:StageRequest",
-    "evaluators.syntax": "evaluators.legality.syntax",
+    "evaluators.syntax": "source.syntax",
     "experience": "stats.estimates",
     "fields": "config.fields",
     "flows.ablation": "flows.operations.ablation",
-    "flows.advice": "flows.engine.advice",
+    "flows.advice": "flows.engine.proposing.advice",
     "flows.announcements": "flows.prefect_runtime.events",
     "flows.baseline": "flows.engine.baseline",
     "flows.board": "flows.prefect_runtime.ui_updates "
     "on_the_board=flows.prefect_runtime.ui_updates:updating_ui",
     "flows.campaign": "flows.engine.context flows.engine.retries patiently=flows.engine.retries:with_retries",
-    "flows.certifying": "flows.engine.certify",
+    "flows.certifying": "flows.engine.certifying.certify",
     "flows.child_server": "flows.prefect_runtime.server",
     "flows.contest": "flows.released_calls",
-    "flows.evaluate": "flows.engine.measure flows.released_calls Order=decide.trial_plan:EvaluationRequest",
+    "flows.evaluate": "flows.engine.evaluating.measure flows.released_calls Order=decide.trial_plan:EvaluationRequest",
     "flows.exposure": "evaluators.data.leak_check",
     "flows.faults": "flows.engine.faults "
     "absorb=flows.engine.faults:handle_step_error "

@@ -11,8 +11,8 @@ from trialforge.agents.constants.find import Constant, find_constants
 from trialforge.agents.constants.literal import words
 from trialforge.config.parameters import PARAMETERS_FILE
 from trialforge.config.task import Task
-from trialforge.evaluators.legality.syntax import python_tree
 from trialforge.records import FileUse
+from trialforge.source.syntax import python_tree
 
 _SWITCH = re.compile(
     r"(^|_)(track|cuda|cpu|mps|accel|upload|push|capture|video|render|plot|show|compile|deterministic"

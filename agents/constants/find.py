@@ -15,7 +15,7 @@ from trialforge.agents.constants.parameters import parameter_literals
 from trialforge.agents.constants.python import python_literals
 from trialforge.config.parameters import NULL, PARAMETERS_FILE, Parameter
 from trialforge.config.specialists import Range
-from trialforge.evolve_blocks import outside_evolve_blocks
+from trialforge.source.evolve_blocks import outside_evolve_blocks
 from trialforge.text import decode, well_formed
 
 _READERS = {

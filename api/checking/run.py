@@ -15,7 +15,7 @@ from trialforge.config.load import TaskFile, load_task
 from trialforge.config.run_options import RunOptions, SandboxChoice
 from trialforge.config.task import Task
 from trialforge.decide.budget import seconds_per_run
-from trialforge.decide.certificate import PARTS_CURE, depends_on_data
+from trialforge.decide.certifying.certificate import PARTS_CURE, depends_on_data
 from trialforge.decide.early_stopping import missing_curve
 from trialforge.decide.gates import read_gates
 from trialforge.evaluators.audit.data_probes import probe_data

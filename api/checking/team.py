@@ -9,8 +9,8 @@ from trialforge.api.checking.result import Night, SpecialistCheck
 from trialforge.config.advisers import adviser_specs
 from trialforge.config.specialists import DEFAULT_TEAM, LlmSpec, Price, SpecialistSpec
 from trialforge.decide.budget import LARGEST_RESERVE, MARGIN, seconds_per_run
-from trialforge.decide.certificate import certificate_seeds
-from trialforge.decide.frugal import is_short, nights_to_certify
+from trialforge.decide.certifying.certificate import certificate_seeds
+from trialforge.decide.certifying.frugal import is_short, nights_to_certify
 from trialforge.decide.next_step import baseline_runs
 from trialforge.errors import Cancelled, ModelRefused, ModelUnavailable, TrialforgeError
 from trialforge.evaluators.legality.check import may_edit

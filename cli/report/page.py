@@ -18,7 +18,7 @@ from pydantic_core import to_json
 from trialforge.cli.report import facts
 from trialforge.cli.report.curves import shown_settings
 from trialforge.cli.report.trials import search_words, trial_details, trial_rows, whole_diff
-from trialforge.decide.gain_warnings import audit_note
+from trialforge.decide.certifying.gain_warnings import audit_note
 from trialforge.lineage.audits import latest_audit
 from trialforge.lineage.git.repository import Repository
 from trialforge.lineage.home import CampaignFolder

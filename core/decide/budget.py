@@ -6,8 +6,8 @@ from enum import IntEnum
 from statistics import fmean, median
 
 from trialforge.config.task import DEFAULT_TRIALS, Bounds, Task
-from trialforge.decide.certificate import affordable_seeds, certificate_seeds
-from trialforge.decide.looks import baseline_seeds
+from trialforge.decide.certifying.certificate import affordable_seeds, certificate_seeds
+from trialforge.decide.certifying.looks import baseline_seeds
 from trialforge.decide.next_step import head_estimate
 from trialforge.events import End
 from trialforge.records import Evaluation, Trial

@@ -7,7 +7,7 @@ from typing import Literal
 from trialforge import events
 from trialforge.changes import SeedPlace
 from trialforge.config.task import Task
-from trialforge.decide.frugal import rationed
+from trialforge.decide.certifying.frugal import rationed
 from trialforge.decide.next_step import decide
 from trialforge.decide.next_trial import fresh_seed
 from trialforge.records import Failure, Purpose, Split, Trial, present

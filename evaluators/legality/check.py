@@ -12,8 +12,8 @@ from trialforge.config.task import Task
 from trialforge.errors import BadInput
 from trialforge.evaluators.legality import rules
 from trialforge.evaluators.legality.seed_edits import only_reseeded
-from trialforge.evaluators.legality.syntax import LARGEST_PARSED, syntax_error
 from trialforge.records import Failure
+from trialforge.source.syntax import LARGEST_PARSED, syntax_error
 from trialforge.text import one_line
 from trialforge.units import format_size
 

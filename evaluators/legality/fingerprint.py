@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from hashlib import sha256
 
-from trialforge.evaluators.legality.syntax import LARGEST_PARSED, python_tree, settings_of
+from trialforge.source.syntax import LARGEST_PARSED, python_tree, settings_of
 
 _MAX_SETTINGS_BYTES = 100_000  # a larger one is data
 _LAYOUT_FIELDS = {"ctx", "kind", "type_comment", "type_ignores"}

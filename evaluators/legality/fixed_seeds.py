@@ -15,7 +15,7 @@ from typing import NamedTuple
 from trialforge.changes import SeedPlace
 from trialforge.config.task import Task
 from trialforge.evaluators.legality.seed_edits import GENERATORS, SEED_IN_TEXT, SEED_NAME, SEEDING, name_of
-from trialforge.evaluators.legality.syntax import python_tree
+from trialforge.source.syntax import python_tree
 from trialforge.text import one_line
 
 _SETTINGS = (".yaml", ".yml", ".toml", ".json", ".ini", ".cfg", ".gin", ".sh")

@@ -8,8 +8,8 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from trialforge.changes import Change
-from trialforge.evaluators.legality.syntax import python_tree
-from trialforge.evolve_blocks import outside_evolve_blocks
+from trialforge.source.evolve_blocks import outside_evolve_blocks
+from trialforge.source.syntax import python_tree
 from trialforge.text import one_line
 
 _MARKER = re.compile(r"(?:#|//|/\*|--|;|%)\s*trialforge:\s*(un)?freeze\b")

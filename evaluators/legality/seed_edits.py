@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from trialforge.changes import Change
 from trialforge.evaluators.legality.fingerprint import canonical, fingerprint
-from trialforge.evaluators.legality.syntax import python_tree
+from trialforge.source.syntax import python_tree
 
 SEED_NAME = re.compile(r"(?i:(^|[_.-])(seed|random[_-]state)|PYTHONHASHSEED)$|[a-z]Seed$")
 SEEDING = {"seed", "manual_seed", "manual_seed_all", "set_seed", "set_random_seed", "seed_everything"}

@@ -16,11 +16,11 @@ from trialforge.errors import BadInput
 from trialforge.evaluators.data.held_out import held_out_paths
 from trialforge.evaluators.watching.missing import missing_files
 from trialforge.events import RECIPE
+from trialforge.flows.engine.certifying.frugal import become_frugal_if_short
 from trialforge.flows.engine.context import Campaign
+from trialforge.flows.engine.evaluating.measure import measure_all
 from trialforge.flows.engine.following.carry import keeps_to_carry
 from trialforge.flows.engine.following.changes import changes_under
-from trialforge.flows.engine.frugal import become_frugal_if_short
-from trialforge.flows.engine.measure import measure_all
 from trialforge.flows.engine.parameters import with_parameters
 from trialforge.flows.engine.workers import Launch
 from trialforge.lineage.export.repository import recipe_origin

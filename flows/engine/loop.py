@@ -1,32 +1,28 @@
 """The campaign loop: propose, submit, evaluate, decide, until a named end."""
 
-import logging
 from dataclasses import replace
 from functools import partial
 
 from trialforge import events
 from trialforge.decide.budget import Ending, Stops
-from trialforge.decide.contenders import runs_held_for_playoff
 from trialforge.decide.endings import circuit_breaker, ending_of, unless_nothing_proposed
-from trialforge.decide.next_trial import STRIKES, next_trial, would_repeat_itself
 from trialforge.decide.trial_plan import EvaluationRequest, next_need
+from trialforge.flows.engine.admission import bars_revision, can_finish, lacks_time, open_trial, take_stock
 from trialforge.flows.engine.baseline import measure_baseline
-from trialforge.flows.engine.certify import certify_if_due
-from trialforge.flows.engine.contenders import Contenders, price_of_a_proposal
+from trialforge.flows.engine.certifying.certify import certify_if_due
+from trialforge.flows.engine.certifying.frugal import finish_certificate
 from trialforge.flows.engine.context import Campaign
+from trialforge.flows.engine.evaluating.contenders import Contenders, price_of_a_proposal
 from trialforge.flows.engine.faults import check_scorer, handle_step_error
 from trialforge.flows.engine.following.carry import next_carry
-from trialforge.flows.engine.frugal import finish_certificate
 from trialforge.flows.engine.inbox import take_requests
 from trialforge.flows.engine.merge_queue import advance_merge_queue
-from trialforge.flows.engine.pacing import has_room, wants_proposal
+from trialforge.flows.engine.pacing import has_room
 from trialforge.flows.engine.proposing.idea import ideas_among
 from trialforge.flows.engine.proposing.wiring import proposals_of
 from trialforge.flows.engine.workers import Launch, Step, Workers
 from trialforge.records import Trial, present
 from trialforge.state.messages import trial_name
-
-log = logging.getLogger(__name__)
 
 
 def run_campaign(campaign: Campaign, launch: Launch) -> Ending:
@@ -50,7 +46,7 @@ def run_campaign(campaign: Campaign, launch: Launch) -> Ending:
 
 def search(campaign: Campaign, launch: Launch) -> Ending:
     state, ledger = campaign.state, campaign.ledger
-    _take_stock(campaign)
+    take_stock(campaign)
     with Workers(launch) as workers:
         contenders = Contenders(campaign, workers)
         while True:
@@ -59,20 +55,20 @@ def search(campaign: Campaign, launch: Launch) -> Ending:
                 if ending := campaign.halted or circuit_breaker(state):
                     return ending
                 check_scorer(campaign, workers)
-                no_time = _lacks_time(campaign, workers, evaluations=1)
+                no_time = lacks_time(campaign, workers, evaluations=1)
                 decided = [_advance(campaign, workers, trial) for trial in _waiting(campaign, workers)]
                 promoted = advance_merge_queue(ledger, campaign.repository)
                 if not (campaign.ending or no_time) and (carry := next_carry(state)):
                     ledger.record(carry)
                     continue
-                opened = _open_trial(campaign, workers)
+                opened = open_trial(campaign, workers)
                 if any(decided) or promoted or opened is True:
                     continue
                 if contenders.advance(opened or None, has_time=not no_time):
                     continue
                 if no_time and (state.pending or workers.running):
                     # What runs may finish while the certificate still fits. The rest waits for the next run.
-                    if not _can_finish(workers) or _lacks_time(campaign, workers, evaluations=0):
+                    if not can_finish(workers) or lacks_time(campaign, workers, evaluations=0):
                         return no_time
                 elif isinstance(opened, Ending) and not workers.running:
                     return opened
@@ -85,17 +81,15 @@ def _advance(campaign: Campaign, workers: Workers, trial: Trial) -> bool:
     task, state, number, name = campaign.task, campaign.state, trial.number, trial_name(trial)
     match need := next_need(state, task, campaign.team, trial, price_of_a_proposal(campaign)):
         case "proposal":
-            if trial.kind == "merge" or not (
-                campaign.ending or _lacks_time(campaign, workers, evaluations=1)
-            ):
+            if trial.kind == "merge" or not (campaign.ending or lacks_time(campaign, workers, evaluations=1)):
                 proposals = proposals_of(campaign)
-                idea = proposals.idea(trial, partial(_bars_revision, campaign, workers))
+                idea = proposals.idea(trial, partial(bars_revision, campaign, workers))
                 workers.start(idea, Step("propose", number, name, partial(proposals.propose, idea)))
         case "commit":
             workers.start(number, Step("submit", number, name, partial(campaign.submissions.submit, trial)))
         case EvaluationRequest():
             free = has_room(task, state, campaign.slots, workers.evaluating)
-            if free and not _lacks_time(campaign, workers, evaluations=1):
+            if free and not lacks_time(campaign, workers, evaluations=1):
                 workers.start(number, campaign.evaluations.step(need))
         case events.Won() | events.Decided():
             campaign.ledger.record(need)
@@ -108,70 +102,3 @@ def _waiting(campaign: Campaign, workers: Workers) -> list[Trial]:
     waiting = [state.trials[number] for number in state.pending - {*state.winners, *taken}]
     # A merge holds up every other winner, so it gets a slot first.
     return sorted(waiting, key=lambda trial: (trial.kind != "merge", trial.number))
-
-
-def _open_trial(campaign: Campaign, workers: Workers) -> Ending | bool:
-    """Whether the slots needed one and it started, or the end that bars new trials."""
-    state, task = campaign.state, campaign.task
-    if ending := _bars_trials(campaign, workers):
-        return ending
-    if state.current.to_carry:  # proposals build on the carried head
-        return False
-    returning = [idea for idea in ideas_among(workers.running) if idea.wants_trial]
-    if len(returning) >= campaign.remaining.left("trials"):
-        return False  # the last trials go to the ideas that have begun
-    revising = sum(not idea.is_blocked for idea in returning)
-    if not wants_proposal(task, state, campaign.slots, list(campaign.proposal_seconds), revising):
-        return False
-    team = [member.spec for member in campaign.team.values()]
-    if (started := next_trial(state, task, team, campaign.policy)) is None:
-        return Ending(
-            "no_specialists", f"Every specialist gave up {STRIKES} times in a row; see the trials' feedback."
-        )
-    if would_repeat_itself(state, team, started):
-        return False
-    campaign.ledger.record(started)
-    return True
-
-
-def _bars_trials(campaign: Campaign, workers: Workers) -> Ending | None:
-    return (
-        campaign.ending
-        or campaign.remaining.bars_proposing()
-        or _lacks_time(
-            campaign, workers, evaluations=1 + runs_held_for_playoff(campaign.state, campaign.room)
-        )
-    )
-
-
-def _bars_revision(campaign: Campaign, workers: Workers) -> str | None:
-    promised = sum(idea.revising for idea in ideas_among(workers.running))
-    if _bars_trials(campaign, workers) or promised >= campaign.remaining.left("trials"):
-        return "The run has no room for another trial."
-    return None
-
-
-def _can_finish(workers: Workers) -> bool:
-    """A specialist that waits for its trial gets nowhere once no evaluation starts."""
-    return len(workers.running) > sum(idea.is_blocked for idea in ideas_among(workers.running))
-
-
-def _lacks_time(campaign: Campaign, workers: Workers, evaluations: int) -> Ending | None:
-    """Whether so many more evaluations, after those that run, would eat into the certificate's share."""
-    remaining = campaign.remaining
-    reserve = remaining.reserve(campaign.slots.count, campaign.room) if campaign.certifies else (0, 0)
-    return remaining.lacks_before(reserve, evaluations, workers.evaluating if evaluations else 0)
-
-
-def _take_stock(campaign: Campaign) -> None:
-    remaining = campaign.remaining
-    campaign.room = remaining.left("time"), remaining.left("evaluator_time")
-    if (
-        campaign.certifies
-        and not campaign.state.frugal
-        and not any(remaining.reserve(campaign.slots.count, campaign.room))
-    ):
-        log.warning(
-            "A certificate would take most of this run's budget, so no time is held back for it. "
-            "Run `trialforge certify` afterwards, lower `seeds.certificate`, or allow more time."
-        )

@@ -4,12 +4,12 @@ import threading
 
 from trialforge import events
 from trialforge.decide.budget import Ending
-from trialforge.decide.certificate import interval
+from trialforge.decide.certifying.certificate import interval
 from trialforge.decide.gates import read_gates
 from trialforge.decide.next_trial import fresh_seed
 from trialforge.decide.trial_plan import EvaluationRequest, failure_of
 from trialforge.flows.engine.context import Campaign
-from trialforge.flows.engine.measure import measure_all
+from trialforge.flows.engine.evaluating.measure import measure_all
 from trialforge.flows.engine.merge_queue import keep
 from trialforge.flows.engine.workers import Launch
 from trialforge.lineage.git.merge import Conflict, merge

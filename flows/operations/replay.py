@@ -5,7 +5,7 @@ import math
 from trialforge.decide.trial_plan import EvaluationRequest
 from trialforge.errors import TrialforgeError
 from trialforge.flows.engine.context import Campaign
-from trialforge.flows.engine.measure import measure_all
+from trialforge.flows.engine.evaluating.measure import measure_all
 from trialforge.flows.engine.workers import in_thread
 
 DEVIATIONS = 5

@@ -2,9 +2,9 @@
 
 from functools import partial
 
-from trialforge.flows.engine.advice import account_for, distil_if_due, review_drafts
 from trialforge.flows.engine.context import Campaign
-from trialforge.flows.engine.propose import Proposals
+from trialforge.flows.engine.proposing.advice import account_for, distil_if_due, review_drafts
+from trialforge.flows.engine.proposing.propose import Proposals
 
 
 def proposals_of(campaign: Campaign) -> Proposals:

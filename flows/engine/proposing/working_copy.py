@@ -8,7 +8,7 @@ from trialforge import events
 from trialforge.agents.protocol import ToolRefused
 from trialforge.decide.revisions import may_build_on
 from trialforge.files import remove_tree
-from trialforge.flows.engine.evaluate import Evaluations
+from trialforge.flows.engine.evaluating.evaluate import Evaluations
 from trialforge.flows.engine.proposing.idea import Idea
 from trialforge.flows.engine.retries import with_retries
 from trialforge.flows.engine.submit import Submissions

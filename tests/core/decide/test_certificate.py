@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import sem, ttest_rel
 
 from tests.support.contests import a_run, a_task
-from trialforge.decide.certificate import (
+from trialforge.decide.certifying.certificate import (
     affordable_seeds,
     certificate_seeds,
     certify,

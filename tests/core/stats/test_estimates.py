@@ -100,7 +100,7 @@ def test_the_closed_form_agrees_with_numerical_integration(lead):
 
 def test_deciding_loads_neither_numpy_nor_scipy():
     code = (
-        "import sys, trialforge.decide.next_step, trialforge.decide.certificate; "
+        "import sys, trialforge.decide.next_step, trialforge.decide.certifying.certificate; "
         "print({'numpy', 'scipy'} & {*sys.modules})"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

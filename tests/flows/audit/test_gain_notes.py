@@ -5,7 +5,7 @@ import pytest
 from tests.support.toy import column, run_in_threads, setting, toy_task
 from trialforge import api
 from trialforge.cli.report.page import campaign_page
-from trialforge.decide.gain_warnings import split_gap
+from trialforge.decide.certifying.gain_warnings import split_gap
 from trialforge.evaluators.legality.stage_files import files_reached
 from trialforge.lineage.database.specialist_sql import query_unsealed
 from trialforge.lineage.home import CampaignFolder

@@ -9,7 +9,7 @@ from trialforge.config.load import load_task
 from trialforge.config.run_options import RunOptions
 from trialforge.decide.trial_plan import EvaluationRequest
 from trialforge.errors import Cancelled
-from trialforge.flows.engine.measure import measure_all
+from trialforge.flows.engine.evaluating.measure import measure_all
 from trialforge.flows.engine.slots import SlotLease, Slots
 from trialforge.flows.engine.workers import in_thread
 from trialforge.flows.setup.open import open_campaign

@@ -4,14 +4,14 @@ import logging
 
 from trialforge import events
 from trialforge.decide.budget import Ending, certificate_needs
-from trialforge.decide.certificate import certificate_seeds, certify
-from trialforge.decide.looks import fresh_runs, next_look, seeds_of_look, stands
+from trialforge.decide.certifying.certificate import certificate_seeds, certify
+from trialforge.decide.certifying.looks import fresh_runs, next_look, seeds_of_look, stands
 from trialforge.decide.trial_plan import EvaluationRequest
 from trialforge.evaluators.legality.fixed_seeds import FixedSeeds, fixed_seeds
 from trialforge.events import FAILED_ENDS
+from trialforge.flows.engine.certifying.gain_notes import gain_notes
 from trialforge.flows.engine.context import Campaign
-from trialforge.flows.engine.gain_notes import gain_notes
-from trialforge.flows.engine.measure import measure_all
+from trialforge.flows.engine.evaluating.measure import measure_all
 from trialforge.flows.engine.workers import Launch
 from trialforge.lineage.forks import relatives_of
 from trialforge.records import Certificate, present

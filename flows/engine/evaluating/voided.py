@@ -7,7 +7,7 @@ from pathlib import Path
 from trialforge import events
 from trialforge.config.task import Task
 from trialforge.errors import BadInput, DiskFull, MachineUnusable
-from trialforge.flows.engine.pauses import paused_seconds
+from trialforge.flows.engine.evaluating.pauses import paused_seconds
 from trialforge.lineage.journal.ledger import Ledger
 from trialforge.records import Failure, Measurement
 from trialforge.state.fold import State

@@ -3,7 +3,12 @@
 from collections.abc import Sequence
 
 from trialforge.config.task import Stages
-from trialforge.decide.gain_warnings import audit_note, mostly_from_predict, split_gap, trains_the_same
+from trialforge.decide.certifying.gain_warnings import (
+    audit_note,
+    mostly_from_predict,
+    split_gap,
+    trains_the_same,
+)
 from trialforge.evaluators.legality.stage_files import files_reached
 from trialforge.flows.engine.context import Campaign
 from trialforge.lineage.audits import latest_audit

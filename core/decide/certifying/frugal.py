@@ -5,7 +5,7 @@ from statistics import fmean
 
 from trialforge.config.task import Task
 from trialforge.decide.budget import LARGEST_RESERVE, MARGIN
-from trialforge.decide.certificate import certificate_seeds
+from trialforge.decide.certifying.certificate import certificate_seeds
 from trialforge.decide.gates import read_gates
 from trialforge.decide.next_step import Decision, baseline_runs
 from trialforge.records import Trial, present

@@ -4,8 +4,8 @@ import logging
 
 from trialforge import events
 from trialforge.decide.budget import Ending, seconds_per_run
-from trialforge.decide.frugal import is_short
-from trialforge.flows.engine.certify import certify_head
+from trialforge.decide.certifying.frugal import is_short
+from trialforge.flows.engine.certifying.certify import certify_head
 from trialforge.flows.engine.context import Campaign
 from trialforge.flows.engine.workers import Launch
 

@@ -17,10 +17,10 @@ from trialforge.decide.next_trial import fresh_seed
 from trialforge.decide.trial_plan import EvaluationRequest
 from trialforge.evaluators.forwarding import AnyEvaluator
 from trialforge.evaluators.legality.fixed_seeds import vary_seeds
-from trialforge.flows.engine.pauses import paused_seconds
+from trialforge.flows.engine.evaluating.pauses import paused_seconds
+from trialforge.flows.engine.evaluating.voided import unspoiled, void
 from trialforge.flows.engine.retries import with_retries
 from trialforge.flows.engine.slots import SlotLease, Slots
-from trialforge.flows.engine.voided import unspoiled, void
 from trialforge.flows.engine.workers import Step
 from trialforge.lineage.artifacts.logs import save_log
 from trialforge.lineage.journal.ledger import Ledger

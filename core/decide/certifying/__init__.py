@@ -1,0 +1,1 @@
+"""Which runs a certificate rests on, and what it may claim."""

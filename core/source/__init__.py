@@ -1,0 +1,1 @@
+"""Reads a recipe's source files without running them."""

@@ -1,0 +1,1 @@
+"""Makes the runs of a certificate, and records it."""

@@ -1,0 +1,1 @@
+"""Runs evaluations in slots."""
