@@ -25,6 +25,8 @@ def test_every_released_import_path_gives_its_names():
 
 
 def takes(function, parameters):
+    if hasattr(function, "model_rebuild"):  # a record has no signature until it is built
+        function.model_rebuild()
     named = {name.rstrip("=?"): None for name in parameters if "=" in name}
     try:
         inspect.signature(function).bind(*(name for name in parameters if "=" not in name), **named)
