@@ -5,7 +5,8 @@ at once, whatever its timeout, and the server answers 503. Prefect's client then
 Here such a request is made again with the write lock taken first, for which SQLite does wait.
 """
 
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncGenerator
+from contextlib import asynccontextmanager
 from contextvars import ContextVar
 from http import HTTPStatus
 from typing import Any
@@ -20,10 +21,12 @@ _locks_first = ContextVar("locks_first", default=False)
 
 
 class _Sqlite(AioSqliteConfiguration):
-    def begin_transaction(
+    @asynccontextmanager
+    async def begin_transaction(
         self, session: Any, with_for_update: bool = False
-    ) -> AbstractAsyncContextManager[Any]:  # type: ignore[override]
-        return super().begin_transaction(session, with_for_update or _locks_first.get())
+    ) -> AsyncGenerator[Any, None]:
+        async with super().begin_transaction(session, with_for_update or _locks_first.get()) as transaction:
+            yield transaction
 
 
 def configure_database() -> None:
