@@ -81,7 +81,7 @@ def answer(page, server, run, *, yes):
     dialog = open_question(page, server, run)
     dialog.get_by_role("switch").set_checked(yes)
     with page.expect_response("**/resume"):
-        dialog.get_by_role("button", name=re.compile("Resume|Submit")).click()
+        dialog.get_by_role("button", name="Resume").click()
     page.goto("about:blank")
     return server.wait_for(run)
 
@@ -136,11 +136,6 @@ def test_a_single_trial_fails_unless_it_ran_and_leaves_the_campaigns_end(served,
     assert api.status("own").reason == before.reason
 
 
-def report_tab(page):
-    page.wait_for_timeout(100)
-    return next((tab for tab in page.context.pages if "/reports/" in tab.url), None)
-
-
 def test_a_busy_campaign_takes_every_form_shows_a_live_report_and_can_be_cancelled(served, page, tmp_path):
     server = served.api
     task = toy_task(
@@ -165,20 +160,14 @@ def test_a_busy_campaign_takes_every_form_shows_a_live_report_and_can_be_cancell
     page.get_by_role("tab", name="Artifacts").click()
     page.get_by_text("report-busy").first.click()
     page.get_by_role("link", name="Open the live report").click()
-    report = soon(
-        lambda: (
-            page.wait_for_timeout(100) or next((p for p in page.context.pages if "/reports/" in p.url), None)
-        )
-    )
-    expect(report.locator("h1")).to_have_text("busy running")
-    expect(report.locator("#whole-diff .added")).to_have_text("+A = 0")
+    expect(page.locator("h1")).to_have_text("busy running")
+    expect(page.locator("#whole-diff .added")).to_have_text("+A = 0")
 
     server.cancel(run)
     assert server.wait_for(run)["type"] == "CANCELLED"
-    expect(report.locator("h1")).to_have_text("busy stopped")
+    expect(page.locator("h1")).to_have_text("busy stopped")
     assert api.status("busy").reason == "It was cancelled in Prefect."
-    for tab in page.context.pages:
-        tab.goto("about:blank")
+    page.goto("about:blank")
 
 
 def test_serve_ends_with_its_campaigns_and_approval_lasts_into_its_next_start(served, home, tmp_path):
