@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from trialforge.errors import BadInput
+from trialforge.lineage.git.own_output import TENSORBOARD_FILE
 from trialforge.records import Evaluation
 from trialforge.state.fold import State
 
@@ -25,7 +26,7 @@ def dump_tensorboard(state: State, output: Path) -> dict[str, int]:
     ]
     written = {}
     for name, scalars in folders.items():
-        path = output / name / "events.out.tfevents.0.trialforge"
+        path = output / name / TENSORBOARD_FILE
         try:
             _write(path, scalars)
         except OSError as error:

@@ -16,6 +16,7 @@ from trialforge.files import remove_tree
 from trialforge.lineage.git.command import GitFailed, run_git, signature
 from trialforge.lineage.git.ignores import folders_above
 from trialforge.lineage.git.objects import TreeEntry
+from trialforge.lineage.git.own_output import EXPORT_MARK
 from trialforge.lineage.git.repository import Repository
 from trialforge.text import printable
 
@@ -73,6 +74,7 @@ def _write_repository(repository: Repository, steps: Sequence[ExportCommit], out
     run_git(output, "fast-import", "--quiet", stdin=b"".join(_stream("main", commits)), variables=own)
     run_git(output, "symbolic-ref", "HEAD", "refs/heads/main", variables=own)
     run_git(output, "reset", "--quiet", variables=own)  # fills the index
+    (output / EXPORT_MARK).touch()
 
 
 def exported_tree(output: Path) -> str | None:

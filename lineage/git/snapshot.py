@@ -18,6 +18,7 @@ from trialforge.lineage.git.ignores import (
     with_folders,
 )
 from trialforge.lineage.git.objects import Objects, TreeEntry
+from trialforge.lineage.git.own_output import is_own_output
 from trialforge.text import holds_secret, printable
 
 MAX_FILES = 50_000
@@ -115,7 +116,7 @@ class _Recipe:
                 if (ignored and path not in self._tracked) or not file.exists():
                     continue
                 real, status = file.resolve() if file.is_symlink() else file, file.stat()
-                if self._is_excluded(real, status):
+                if self._is_excluded(real, status) or is_own_output(real):
                     continue
                 if is_folder and not any(earlier.is_relative_to(real) for earlier in trail):
                     waiting.append((path, ignored, (*trail, real)))

@@ -1,10 +1,11 @@
 """What has changed under a campaign since it last ran, without the changes that cannot move a score."""
 
 import math
+import os
 import re
 from collections.abc import Mapping, Sequence
 from functools import reduce
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from trialforge.changes import Change
 from trialforge.config.fields import Gate
@@ -12,6 +13,7 @@ from trialforge.config.parameters import PARAMETERS_FILE
 from trialforge.config.task import Task
 from trialforge.evaluators.data.digests import settings_digests
 from trialforge.events import RECIPE
+from trialforge.lineage.git.own_output import is_own_output
 from trialforge.lineage.git.repository import Repository
 from trialforge.records import FileUse, Trial, present
 from trialforge.state.epoch import Epoch
@@ -33,13 +35,19 @@ def changes_under(
     if RECIPE not in changed or RECIPE not in known:
         return sorted(changed)
     files = repository.changes(known[RECIPE], found[RECIPE])
+    # A stored baseline may hold a report, which a snapshot leaves out.
+    files = [file for file in files if file.after is not None or not _is_left_out(task.recipe / file.path)]
     if chain and task.on_change == "follow":
         files = _that_matter(files, chain, task, repository)
-    # Often it is only a log or a report that was saved among the code.
+    # Often it is only a log that was saved among the code.
     listed = (
         f"{RECIPE} ({one_line(', '.join(file.path for file in files), 200)}; `ignore` leaves a new file out)"
     )
     return sorted(listed if name == RECIPE else name for name in changed if files or name != RECIPE)
+
+
+def _is_left_out(file: Path) -> bool:
+    return os.access(file, os.R_OK) and is_own_output(file)
 
 
 def time_limits(task: Task) -> dict[str, float]:

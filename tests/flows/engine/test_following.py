@@ -1,11 +1,13 @@
 import subprocess
 import sys
 import venv
+from pathlib import Path
 
 import pytest
 
 from tests.support.toy import cli, column, run_in_threads, setting, toy_task
 from trialforge import api
+from trialforge.api.exporting import dump
 from trialforge.errors import BadInput
 
 pytestmark = pytest.mark.service
@@ -98,3 +100,20 @@ def test_a_gain_that_is_bought_with_time_is_disqualified(tmp_path):
     task = toy_task(tmp_path, [setting(A=1, SLEEP=4)], max_slowdown=1.25)
     run_in_threads(task, trials=0)
     assert run_in_threads(task, trials=1).failures == {"disqualified": 1}
+
+
+def test_what_trialforge_wrote_among_the_code_reaches_no_specialist(tmp_path, monkeypatch):
+    task, recipe = toy_task(tmp_path, [setting(A=4)]), tmp_path / "recipe"
+    run_in_threads(task, trials=1)
+    cli("report", "toy", "--output", recipe / "toy.html")
+    cli("export", "toy", "--output", recipe / "toy-head", "--summary", recipe / "summary.md")
+    dump("toy", output=recipe / "tables")
+    (recipe / "mine.parquet").touch()
+    run_in_threads(task, trials=0, campaign="next")
+    api.export("next", output=tmp_path / "next")
+    assert {path.name for path in (tmp_path / "next").iterdir()} == {".git", "train.py", "mine.parquet"}
+
+    with monkeypatch.context() as stored:
+        stored.setattr("trialforge.lineage.git.snapshot.is_own_output", Path.is_dir)
+        run_in_threads(task, trials=0, campaign="stored")
+    assert run_in_threads(task, trials=0, campaign="stored").baseline == 0
