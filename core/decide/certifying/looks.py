@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import count, islice
 
+from trialforge.config.task import Task
 from trialforge.decide.next_trial import fresh_seed
 from trialforge.events import RECIPE
 from trialforge.records import Evaluation, Trial, present
@@ -31,7 +32,7 @@ def fresh_runs(state: State, relatives: Sequence[State]) -> tuple[BySeed, BySeed
     return ours, theirs
 
 
-def seeds_of_look(state: State, relatives: Sequence[State], wanted: int) -> list[int]:
+def seeds_of_look(state: State, task: Task, relatives: Sequence[State], wanted: int) -> list[int]:
     """Those of the head's earlier looks, then `wanted` that its code has not run on."""
     look = present(state.look)
     in_look = set(map(id, look.runs))
@@ -39,8 +40,7 @@ def seeds_of_look(state: State, relatives: Sequence[State], wanted: int) -> list
     ours = fresh_runs(state, relatives)[0]
     earlier = _earlier_seeds(state, relatives, in_look)
     begun = list(dict.fromkeys(run.seed for run in look.runs if run.seed not in earlier))
-    # The search never saw the baseline's runs for an earlier head, so a frugal run need not pay for new ones.
-    paid = [seed for seed in baseline_seeds(state) if state.frugal and seed not in (*earlier, *begun)]
+    paid = [seed for seed in reusable_seeds(state, task) if seed not in (*earlier, *begun)]
     begun += paid[: max(0, wanted - len(begun))]
     drawn = (fresh_seed(state.seed, "certificate", look.number, index) for index in count())
     more = islice(
@@ -49,8 +49,10 @@ def seeds_of_look(state: State, relatives: Sequence[State], wanted: int) -> list
     return list(dict.fromkeys([*ours, *begun, *more]))
 
 
-def baseline_seeds(state: State) -> list[int]:
-    """Those on which certificates have run the baseline."""
+def reusable_seeds(state: State, task: Task) -> list[int]:
+    """Those on which certificates have run the baseline. The search never saw them, so a frugal run uses them again."""
+    if not state.frugal or task.timed:  # times compare only side by side
+        return []
     runs = (run for run in state.side_runs if run.purpose == "certificate" and run.trial == state.epoch)
     return list(dict.fromkeys(run.seed for run in runs))
 

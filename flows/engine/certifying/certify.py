@@ -50,7 +50,7 @@ def certify_head(campaign: Campaign, launch: Launch) -> Ending | None:
         record(events.LookStarted(look=next_look(state, relatives), head=head, seeds=adds))
     look, fixed = present(state.look), _fixed_seeds(campaign)
 
-    seeds = seeds_of_look(state, relatives, look.seeds or certificate_seeds(task))
+    seeds = seeds_of_look(state, task, relatives, look.seeds or certificate_seeds(task))
     done = dict(zip((head, baseline), fresh_runs(state, relatives), strict=True))
     orders = [
         EvaluationRequest(trial, "certificate", seed, task.certificate_split, reseed=fixed[trial].places)

@@ -3,7 +3,11 @@ import pytest
 from tests.support.curves import curve_task
 from tests.support.toy import column, run_in_threads, setting, toy_task
 from trialforge import api
+from trialforge.config.load import load_task
+from trialforge.decide.certifying.looks import reusable_seeds
 from trialforge.evaluators.evaluator import Evaluator
+from trialforge.lineage.home import existing_campaign, find_home
+from trialforge.lineage.journal.ledger import read_state
 
 pytestmark = pytest.mark.service
 HOUR = 3600
@@ -54,3 +58,14 @@ def test_check_finds_the_curve_and_counts_the_nights(tmp_path):
     )
     assert (checked.night.trials, checked.night.nights_to_certify) == (4, (3, 2))
     assert checked.suggested_progress.startswith('progress: {name: "loss", direction: minimize, pattern:')
+
+
+def test_a_timed_certificate_runs_the_baseline_again(tmp_path):
+    metric = {"name": "run_seconds", "direction": "minimize"}
+    path = toy_task(tmp_path, [setting(A=3)], jitter=0.01, budget=SIX_RUNS)
+    run_in_threads(path, slots=1, trials=1)
+    run_in_threads(path, slots=1, trials=0)
+    state, _ = read_state(existing_campaign(find_home(), "toy"))
+    task = load_task(path, find_home()).task
+    timed = task.model_copy(update={"metric": task.metric.model_copy(update=metric)})
+    assert reusable_seeds(state, task) and not reusable_seeds(state, timed)
