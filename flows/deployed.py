@@ -20,6 +20,7 @@ from trialforge.flows.engine.certifying.certify import certify_head
 from trialforge.flows.operations.user_edit import await_edit, edit_outcome, taskfile_of
 from trialforge.flows.prefect_runtime import forms
 from trialforge.flows.prefect_runtime.approval import publish_head
+from trialforge.flows.prefect_runtime.configured_server import check_closed_to_candidates
 from trialforge.flows.prefect_runtime.flow_run import flow_state, run_in_flow
 from trialforge.flows.prefect_runtime.logs import logging_to_flow_run, safe
 from trialforge.flows.prefect_runtime.tasks import AsPrefectTasks
@@ -110,7 +111,9 @@ def campaign(
     exports = forms.export_folder(export)
     patience = forms.time_to_answer(approval_time) if approve else None
 
-    with open_campaign(forms.task_from(task, options.home), options) as opened:
+    taskfile = forms.task_from(task, options.home)
+    check_closed_to_candidates(taskfile.task)
+    with open_campaign(taskfile, options) as opened:
         ending = run_in_flow(opened, AsPrefectTasks(), shows_head=not approve)
     # The lock and the sandboxes are free by now, so that waiting for a person holds nothing up.
     state = flow_state(ending)
@@ -134,6 +137,7 @@ def trial(
     """Tries your own hypothesis and diff on a campaign's head."""
 
     def run(task: TaskFile, options: RunOptions) -> None:
+        check_closed_to_candidates(task.task)
         with open_campaign(task, options) as opened:
             run_in_flow(opened, AsPrefectTasks())
 
@@ -160,6 +164,7 @@ def certificate(
     """Compares a campaign's head with its baseline on fresh seeds."""
     options = forms.options_from(home, campaign=campaign, slots=slots, gpus=gpus, sandbox=sandbox)
     task = taskfile_of(options.campaign or "", options.home)
+    check_closed_to_candidates(task.task)
     with open_campaign(task, options, searching=False) as opened, updating_ui(opened):
         cut_short = certify_head(opened, AsPrefectTasks())
     if cut_short:

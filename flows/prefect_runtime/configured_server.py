@@ -1,12 +1,15 @@
 """The Prefect server that the user's settings name, if any, and which setting it is."""
 
 import os
+import re
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-from trialforge.errors import HarnessFault
+from trialforge.config.task import Task
+from trialforge.errors import BadInput, HarnessFault
 
 OPT_OUT = "`export PREFECT_API_URL=` keeps runs on a temporary server of this machine"
+_THIS_MACHINE = re.compile(r"localhost|127(\.\d+){3}|0\.0\.0\.0|::1?")
 
 
 @dataclass(frozen=True)
@@ -61,3 +64,17 @@ def configured_server() -> ConfiguredServer | None:
     parts = urlsplit(url)
     address = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
     return ConfiguredServer(address, source, url.startswith(PREFECT_CLOUD_API_URL.value()))
+
+
+def check_closed_to_candidates(task: Task) -> None:
+    """A stage with the network shares loopback, where an open server shows sealed results and starts runs."""
+    from prefect.settings import PREFECT_API_AUTH_STRING, PREFECT_API_URL
+
+    online = [name for name, stage in task.stages.named().items() if stage.network and name != "score"]
+    host = urlsplit(PREFECT_API_URL.value() or "").hostname or ""
+    if online and _THIS_MACHINE.fullmatch(host) and not PREFECT_API_AUTH_STRING.value():
+        raise BadInput(
+            f"The {online[0]} stage has `network: true`, so candidates could reach this Prefect server, which "
+            "has no password. Start `trialforge serve` again with PREFECT_SERVER_API_AUTH_STRING set to "
+            "USER:PASSWORD (a worker of your own needs it as PREFECT_API_AUTH_STRING), or take `network` out"
+        )
