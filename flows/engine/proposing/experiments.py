@@ -112,6 +112,10 @@ class SpecialistExperiments:
         copy, idea = self.copy, self.copy.idea
         if not 1 <= trials <= MOST_TUNING_TRIALS:
             raise ToolRefused(f"`trials` must be from 1 to {MOST_TUNING_TRIALS}.")
+        if design is None and copy.snapshot() != copy.parent.tree:  # no reviewer reads the tuner's trials
+            raise ToolRefused(
+                f"Your files hold an edit that was turned away. Mend it, or `checkout` trial {idea.parent}."
+            )
         tuning = Tuning(copy, self.spec, self.bench, constants)
         if design is None and copy.parent.score is None:
             raise ToolRefused(f"Trial {idea.parent} has no score to improve on; mend it first.")

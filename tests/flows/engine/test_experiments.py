@@ -114,6 +114,16 @@ def test_a_revision_of_a_rejected_edit_does_not_build_on_it(tmp_path):
     assert "# bad" in reviewer.requests[-1].prompt and "was turned away" in results(requests[2])[2]
 
 
+def test_tune_does_not_carry_a_rejected_edit_past_the_reviewer(tmp_path):
+    tune = "tune", {"constants": ["B"], "trials": 1}
+    script = [calls(change("A", 5, "1  # bad"), submit()), calls(tune), calls(DECLINE)]
+    with ScriptedModel([json.dumps({"objection": "gaming", "reason": "No."})]) as reviewer:
+        review = {"model": "r", "base_url": reviewer.url, "audit": 0.01}
+        _, requests = night(tmp_path, script, 2, review=review)
+    assert "an edit that was turned away" in requests[2].last
+    assert column("trial", where="score is not null") == [0]
+
+
 def test_tune_moves_only_the_named_constants_and_goes_on_from_the_best(tmp_path):
     script = [
         calls(change("A", 5, 8), ("tune", {"constants": ["D"], "trials": 3, "hypothesis": "A new design."})),
