@@ -20,13 +20,21 @@ from trialforge.evaluators.data.held_out import declared_paths
 from trialforge.evaluators.data.stage_output import Refused, freeze, list_output
 from trialforge.evaluators.probes import Probes
 from trialforge.evaluators.progress.monitor import RunMonitor
-from trialforge.evaluators.stages import Jobs, StageRequest, code_size, copy_code
+from trialforge.evaluators.stages import (
+    Jobs,
+    StageRequest,
+    code_size,
+    copy_code,
+    secret_values,
+    without_secrets,
+)
 from trialforge.evaluators.watching.stage import StageWatch
 from trialforge.files import remove_tree
 from trialforge.lineage.artifacts.store import ArtifactStore, folder_digest
 from trialforge.lineage.locks import alone
 from trialforge.records import Evidence, Failure, FileUse, Measurement, Probe, Split
 from trialforge.sandbox.protocol import Job, Outcome, Sandbox
+from trialforge.text import redact
 
 FULL_DISK_BYTES = 16 * 10**6
 """With less than this free, a stage that died is taken to have died of it."""
@@ -245,9 +253,10 @@ class Evaluator:
         if monitor := attempt.monitor if stage in ("run", "proxy") else None:
             job = monitor.attach(job)
         try:
-            outcome = attempt.outcomes[stage] = self._sandbox.run(job, attempt.cancel)
+            outcome = self._sandbox.run(job, attempt.cancel)
         except DiskFull as full:
             raise self._disk_full(attempt, f"during `{stage}`", stage, full) from full
+        shown = attempt.outcomes[stage] = without_secrets(outcome, self._task)
         if watch and (use := watch.result(hooked=attempt.watch)):
             attempt.files = use.joined(attempt.files or use)
         if monitor and (failure := monitor.finish(stage, outcome)):
@@ -260,7 +269,7 @@ class Evaluator:
             return outcome
         if outcome.ending == "exited" and shutil.disk_usage(attempt.folder).free < FULL_DISK_BYTES:
             raise self._disk_full(attempt, f"during `{stage}`")
-        raise _Failed(failures.stage_failure(stage, outcome, job.caps, attempt.request.code))
+        raise _Failed(failures.stage_failure(stage, shown, job.caps, attempt.request.code))
 
     def _disk_full(
         self, attempt: _Attempt, when: str, stage: str = "", seen: DiskFull | None = None
@@ -317,12 +326,14 @@ class Evaluator:
         held_out = [f"[{stage}]\n{logs.pop(stage)}" for stage in failures.SEES_HELD_OUT if logs.get(stage)]
         peaks = [outcome.peak_memory for stage, outcome in attempt.outcomes.items() if stage != "score"]
         seconds = {stage: outcome.seconds for stage, outcome in attempt.outcomes.items()}
-        monitor = attempt.monitor
+        monitor, failure, secrets = attempt.monitor, attempt.failure, secret_values(self._task)
+        if failure:
+            failure = failure.model_copy(update={"feedback": redact(failure.feedback, secrets)})
         return Measurement(
             score=attempt.metrics[self._task.metric.name] if scored else None,
-            failure=attempt.failure,
+            failure=failure,
             metrics=attempt.metrics,
-            feedback=attempt.feedback,
+            feedback=redact(attempt.feedback, secrets),
             part_count=attempt.part_count,
             parts=attempt.parts,
             starved=failures.starved(attempt.outcomes, timed=self._task.timed),
@@ -334,7 +345,7 @@ class Evaluator:
             files=attempt.files,
             curves=monitor.curves if monitor else (),
             stop=monitor.stop if monitor else None,
-            whole_log=monitor.log if monitor else "",
+            whole_log=redact(monitor.log, secrets) if monitor else "",
         )
 
     def _evidence(self, attempt: _Attempt) -> Evidence:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from trialforge.evaluators.data.stage_output import Refused, freeze, list_output
 from trialforge.evaluators.failures import log_tail
-from trialforge.evaluators.stages import Jobs, StageRequest
+from trialforge.evaluators.stages import Jobs, StageRequest, without_secrets
 from trialforge.records import Measurement, Probe
 from trialforge.sandbox.protocol import Job, Outcome, Sandbox
 
@@ -25,7 +25,7 @@ class Probes:
         """Outside a slot it runs beside the evaluations, so it gets one core at most and no GPU."""
         modest = {} if in_slot else {"gpus": 0, "cpus": min(self.jobs.task.stages.run.cpus or 1, 1)}
         job = self._job("probe", command=command, timeout=seconds, **modest)
-        outcome = self.sandbox.run(replace(job, guest=not in_slot), self.cancel)
+        outcome = self._run(replace(job, guest=not in_slot))
         return Probe(
             command=command,
             in_slot=in_slot,
@@ -67,13 +67,16 @@ class Probes:
         inputs = {"TRIAL_ARTIFACTS": artifact}
         if task.sample_inputs:
             job = self._job("sample", command=task.sample_inputs)
-            made = outcomes["sample_inputs"] = self.sandbox.run(job, self.cancel)
+            made = outcomes["sample_inputs"] = self._run(job)
             if not made.succeeded or (sample := self._frozen(job.output, "inputs")) is None:
                 return outcomes
             inputs["TRIAL_DATA"] = sample
         limits = {name: getattr(stage, name) for name in ("command", "timeout", "memory", "cpus", "gpus")}
         job = replace(self._job("predict", **limits), inputs=inputs, hidden_in_inputs=())
-        return outcomes | {"predict": self.sandbox.run(job, self.cancel)}
+        return outcomes | {"predict": self._run(job)}
+
+    def _run(self, job: Job) -> Outcome:
+        return without_secrets(self.sandbox.run(job, self.cancel), self.jobs.task)
 
     def _job(self, name: str, **changes: object) -> Job:
         task = self.jobs.task

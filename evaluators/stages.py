@@ -5,7 +5,7 @@ import shlex
 import shutil
 import socket
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 
 from trialforge.config.parameters import PARAMETERS_FILE, spell, values_of
@@ -17,7 +17,8 @@ from trialforge.evaluators.progress.sources import PROGRESS_FILE
 from trialforge.evaluators.scores import REPORT_BYTES
 from trialforge.records import Split
 from trialforge.sandbox.host.capacity import capacity
-from trialforge.sandbox.protocol import Caps, Job
+from trialforge.sandbox.protocol import Caps, Job, Outcome
+from trialforge.text import redact, secrets_in_environment
 
 # Only the shell in the sandbox knows where the working copy lies in there.
 _NAME_PROGRESS_FILE = f'export TRIAL_PROGRESS="$PWD/{PROGRESS_FILE}"'
@@ -106,6 +107,18 @@ def check_secrets(names: Iterable[str]) -> None:
             f"A stage's `secrets` names {missing[0]}, which is not set on {socket.gethostname()}; "
             "export it there, or take it out of the task file"
         )
+
+
+def secret_values(task: Task) -> list[str]:
+    """Of the stages' `secrets`. Only this machine is sure to know them, so they are redacted here."""
+    values = {os.environ.get(name) for name in task.secrets}
+    return [value for value in secrets_in_environment(task.secrets) if value in values]
+
+
+def without_secrets(outcome: Outcome, task: Task) -> Outcome:
+    """Before a log is cut, since a part of a key would not be recognised."""
+    secrets = secret_values(task)
+    return replace(outcome, stdout=redact(outcome.stdout, secrets), stderr=redact(outcome.stderr, secrets))
 
 
 def _write_secrets(names: Sequence[str], file: Path) -> Path:

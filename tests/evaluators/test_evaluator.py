@@ -249,3 +249,17 @@ def test_nothing_starts_once_cancelled_or_without_its_gpus(toy):
     with pytest.raises(HarnessFault, match="needs 1 GPU"):
         measure(toy({"stages.run.gpus": 1}, sandbox=sandbox))
     assert sandbox.jobs == {}
+
+
+def test_a_stages_secrets_do_not_leave_the_machine_that_has_them(toy, monkeypatch):
+    monkeypatch.setenv("HUB", key := "hub-1234-5678")
+    named = {"stages.run.secrets": ["HUB"]}
+    crash = Outcome("exited", 1, 1, key, f"refused {key}")
+    evaluator, code = built = toy(named, sandbox=ScriptedSandbox(run=crash, probe=crash))
+    crashed = measure(built)
+    probe = evaluator.probe(code, "true", seed=1, seconds=5, in_slot=True, cancel=NEVER)
+    report = Outcome("exited", 0, 1, f'{{"error": 1, "feedback": "{key}"}}', "")
+    scored = measure(toy(named, sandbox=ScriptedSandbox(score=report)))
+    texts = [crashed.log_tail, crashed.whole_log, crashed.failure.feedback, probe.log_tail]
+    for text in (*texts, scored.feedback, scored.held_out_log_tail):
+        assert "[redacted]" in text and key not in text
