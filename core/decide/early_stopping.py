@@ -87,16 +87,25 @@ def changes_schedule(trial: Trial, head: Trial) -> bool:
     return any(map(is_schedule, (*changed, *lines)))
 
 
+def _needs_full_run(state: State, trial: Trial, head: Trial) -> bool:
+    """A revision also runs the edits that it builds on, as far back as the last keep."""
+    while trial.number not in state.chain and trial.parent is not None:
+        if changes_schedule(trial, head) or (trial.proposal and trial.proposal.wants_full_run):
+            return True
+        trial = state.trials[trial.parent]
+    return False
+
+
 def stop_rule(state: State, task: Task, trial: Trial) -> StopRule | None:
     """For a trial's first full run. None where it has to run to its end."""
     progress = task.progress
     if not (progress and progress.stop_early) or task.metric.name in ("run_seconds", "artifact_bytes"):
         return None
-    if trial.kind != "proposal" or present(trial.proposal).wants_full_run:
+    if trial.kind != "proposal":
         return None
     head = state.trials[present(trial.base)]
     curves = _finished_curves(head, progress.name)
-    if not curves or changes_schedule(trial, head):
+    if not curves or _needs_full_run(state, trial, head):
         return None
     sign, pace = progress.sign, curves[-1]
     end = sign * _level(curves, 1)

@@ -107,8 +107,8 @@ def test_the_pattern_is_found_in_logs_of_common_shapes(tmp_path, line, name):
     assert find_progress("final loss 1.5 after step 100") is None
 
 
-def stopped(story, candidate, diff="", idea="An idea."):
-    number = story.start("llm")
+def stopped(story, candidate, diff="", idea="An idea.", **links):
+    number = story.start("llm", **links)
     story.propose(number, Proposal(hypothesis=idea), diff)
     rule = stop_rule(story.state, make_task(progress=LOSS), story.state.trials[number])
     return bool(rule and (due := rule.due(candidate)) and rule.judge(candidate, due))
@@ -121,6 +121,15 @@ def test_only_a_run_that_trails_on_the_same_schedule_is_stopped():
     assert not stopped(story, curve(4, 10, seconds_per_step=0.1))
     assert not stopped(story, curve(4, 10), "+warmup_iters = 500")
     assert not stopped(story, curve(4, 10), idea="Slow at first. [Full run]")
+
+
+@pytest.mark.parametrize("edit", [{"diff": "+warmup_iters = 500"}, {"idea": "Slow at first. [Full run]"}])
+def test_a_revision_runs_to_its_end_like_the_trial_that_it_builds_on_until_that_is_kept(edit):
+    story = Story(curves=[curve(3)])
+    assert not stopped(story, curve(4, 10), parent=story.trial("llm", scores=[3.1], **edit))
+    assert not stopped(story, curve(4, 10), parent=2)
+    story.trial("llm", scores=[2.9], status="keep", curves=[curve(2.9)], **edit)
+    assert stopped(story, curve(4, 10))
 
 
 @pytest.mark.parametrize(("score", "stops"), [(2.99, False), (1.0, True)])
