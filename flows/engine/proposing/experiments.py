@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from trialforge import events
 from trialforge.agents.protocol import Results, ToolRefused, Workbench
+from trialforge.config.parameters import PARAMETERS_FILE, refusal
 from trialforge.config.specialists import SpecialistSpec
 from trialforge.config.task import Task
 from trialforge.decide.lookahead import may_overlap
@@ -74,6 +75,7 @@ class SpecialistExperiments:
         # From the snapshot, so that it meets the same refusals as a trial, such as of a file that holds a key.
         if isinstance(tree := copy.snapshot(), Failure):
             raise ToolRefused(tree.feedback)
+        self._check_parameters(tree)
         command, seed = redact(command, ledger.secrets), fresh_seed(copy.state.seed, "probe", trial.number)
         with SlotLease(evaluations.slots, f"{trial_name(trial)}, probe", cancel) as lease:
             gpus = lease.take() if in_slot else ()
@@ -93,6 +95,17 @@ class SpecialistExperiments:
         probe = probe.model_copy(update={"log_tail": redact(probe.log_tail, ledger.secrets)})
         ledger.record(events.Probed(trial=trial.number, probe=probe))
         return probe
+
+    def _check_parameters(self, tree: str) -> None:
+        """Their values become the command's variables."""
+        parameters, repository = self.copy.submissions.task.parameters, self.copy.submissions.repository
+        if not parameters:
+            return
+        before, after = (
+            repository.file(ref, PARAMETERS_FILE) for ref in (present(self.copy.parent.tree), tree)
+        )
+        if before != after and (problem := refusal(parameters, before, after)):
+            raise ToolRefused(f"{PARAMETERS_FILE}: {problem}")
 
     def smoke(self) -> Measurement:
         found = self.copy.smoke(predict=True)

@@ -124,6 +124,16 @@ def test_tune_does_not_carry_a_rejected_edit_past_the_reviewer(tmp_path):
     assert column("trial", where="score is not null") == [0]
 
 
+def test_a_command_on_a_malformed_parameters_file_is_refused_and_the_idea_goes_on(tmp_path):
+    def rate(old, new):
+        return "edit", {"path": "trialforge-parameters.yaml", "old": f"RATE: {old}", "new": f"RATE: {new}"}
+
+    script = [calls(rate(8, "["), ("run", {"command": "true"})), calls(rate("[", 2), submit(wait=False))]
+    _, requests = night(tmp_path, script, 1, parameters={"RATE": {"default": 8, "low": 1, "high": 9}})
+    assert "trialforge-parameters.yaml: it is not YAML" in requests[1].last
+    assert column("(failure_label, score)", where="trial = 1") == [(None, 15)]
+
+
 def test_tune_moves_only_the_named_constants_and_goes_on_from_the_best(tmp_path):
     script = [
         calls(change("A", 5, 8), ("tune", {"constants": ["D"], "trials": 3, "hypothesis": "A new design."})),
