@@ -129,6 +129,8 @@ def resources_for(task: Task, call: Call | None) -> Resources:
         "check": [stages.score],
     }
     used = list(filter(None, by_method.get(method, [stages.run]))) or [stages.run]
+    if call and call.arguments.get("predict") and stages.predict:  # `sample_inputs` has the limits of `run`
+        used += [stages.run, stages.predict] if task.sample_inputs else [stages.predict]
     if call and call.arguments.get("baseline"):  # it may have to warm the compile cache
         used += filter(None, [stages.run, stages.predict])
     # The first stage is the large one. Where it states no amount, a later one's must not bound it.

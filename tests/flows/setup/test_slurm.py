@@ -5,11 +5,14 @@ import subprocess
 import pytest
 
 from tests.support.enclosed import is_enclosed, run_enclosed
+from tests.support.lineages import make_task
 from tests.support.processes import running
 from tests.support.slurm_cluster import jobs, needs_slurm, slurm, slurm_cluster
 from tests.support.toy import TRIALFORGE, cli, column, run_in_threads, setting, toy_task, wait_until
 from trialforge import api
 from trialforge.errors import BadInput
+from trialforge.evaluators.forwarding import Call
+from trialforge.evaluators.slurm.evaluator import resources_for
 from trialforge.lineage.home import CampaignFolder
 from trialforge.lineage.journal.ledger import read_state
 
@@ -106,3 +109,16 @@ def test_what_slurm_cannot_do_is_refused_before_anything_starts(tmp_path, home, 
     with pytest.raises(BadInput, match=cure):
         run_in_threads(toy_task(tmp_path), **{"slurm": "main"} | options)
     assert not (home / "campaigns").exists()
+
+
+def test_a_smoke_job_has_room_for_the_sample_and_the_prediction_that_follow():
+    stages = {
+        "smoke": {"command": "true", "timeout": 60, "cpus": 1},
+        "run": {"command": "true", "timeout": 600, "cpus": 4},
+        "predict": {"command": "true", "timeout": 120, "gpus": 1},
+        "score": {"command": "true"},
+    }
+    task = make_task(stages=stages, sample_inputs="true")
+    alone, followed = (resources_for(task, Call("smoke", {"predict": it})) for it in (False, True))
+    assert (alone.cpus, alone.gpus, followed.cpus, followed.gpus) == (1, 0, 4, 1)
+    assert followed.minutes - alone.minutes == 12
