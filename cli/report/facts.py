@@ -31,7 +31,7 @@ def records(rows: list[Row], by: str) -> dict[str, Counter[str]]:
     """The proposals' outcomes for each value of a column. One that was kept by way of a merge is a keep."""
     found: dict[str, Counter[str]] = defaultdict(Counter)
     for row in rows:
-        if row["kind"] == "proposal" and row[by] is not None:
+        if row["kind"] == "proposal" and row[by] is not None and row["outcome"] != "declined":
             last = row
             while last["merged_into"] is not None:
                 last = rows[last["merged_into"]]

@@ -18,7 +18,7 @@ function unpack(id) {
 
 const campaign = await unpack("data");
 const rows = campaign.rows;
-for (const row of rows) row.tone = row.failure_label ? "failed" : row.outcome;
+for (const row of rows) row.tone = row.failure_label ? "failed" : row.outcome === "declined" ? "discard" : row.outcome;
 
 const count = (value) => value.toLocaleString("en-US");
 
