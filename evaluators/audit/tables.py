@@ -3,6 +3,7 @@
 import csv
 import hashlib
 import json
+import re
 import zipfile
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ MOST_FILES = 20
 """In a folder with more, such as one of images, each file is a row."""
 _MOST_ROWS = 200_000
 _LONGEST_NUMBER = 31
+_ONE_CELL = re.compile(r'("[^"]*"|[^,;\t]*)[,;\t]*')
 Row = Sequence[Hashable]
 
 
@@ -119,8 +121,7 @@ def _tables_in(file: Path, name: str) -> list[Table]:
     if suffix == ".jsonl":
         return [_from_values(name, [json.loads(line) for line in first], len(lines))]
     if suffix in (".csv", ".tsv"):
-        parsed = list(csv.reader(first, delimiter=delimiter_of(text)))
-        rows: list[Row] = [tuple(cell(item.strip()) for item in row) for row in parsed]
+        rows = _csv_rows(first[_title_rows(first) :])
         count = len(rows) + len(lines) - len(first)
         if has_header(rows):
             return [Table(name, rows[1:], tuple(map(str, rows[0])), count - 1)]
@@ -128,6 +129,17 @@ def _tables_in(file: Path, name: str) -> list[Table]:
     if len(lines) == 1:  # all the labels on one line
         return [Table(name, [(cell(word),) for word in text.split()[:_MOST_ROWS]], count=len(text.split()))]
     return [Table(name, [_words(line) for line in first], count=len(lines))]
+
+
+def _csv_rows(lines: list[str]) -> list[Row]:
+    parsed = csv.reader(lines, delimiter=delimiter_of("".join(lines[:1])))
+    return [tuple(cell(item.strip()) for item in row) for row in parsed]
+
+
+def _title_rows(lines: list[str]) -> int:
+    """How many lines of one cell stand above a header of several."""
+    titles = next((index for index, line in enumerate(lines[:10]) if not _ONE_CELL.fullmatch(line)), 0)
+    return titles if titles and has_header(_csv_rows(lines[titles : titles + 100])) else 0
 
 
 def _words(line: str) -> Row:

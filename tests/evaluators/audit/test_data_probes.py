@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.toy_task import toy_task
 from trialforge.evaluators.audit.data_probes import probe_data
+from trialforge.evaluators.audit.tables import Table, read_tables
 
 RNG = np.random.default_rng(0)
 FEATURES, LABELS = RNG.normal(size=(400, 5)).round(3), RNG.integers(3, size=100)
@@ -62,3 +63,9 @@ def test_answers_in_a_row_or_the_next_are_found(tmp_path, shift):
 @pytest.mark.parametrize("labels", [np.arange(100) % 7, np.sort(FEATURES[:100, 0] + 1)])
 def test_answers_that_take_turns_or_rise_are_found(tmp_path, labels):
     assert findings(tmp_path, FEATURES[:100], labels) == ["row_order"]
+
+
+@pytest.mark.parametrize("title", ["", "Results\n\n", '"Results, 2026";\n;\n'])
+def test_a_header_is_found_below_title_rows(tmp_path, title):
+    (tmp_path / "rows.csv").write_text(f"{title}id;label\n1;0\n2;1\n")
+    assert read_tables(tmp_path) == [Table("rows.csv", [(1, 0), (2, 1)], ("id", "label"), 2)]
