@@ -12,7 +12,6 @@ from tests.support.toy import TRIALFORGE, cli, column, run_in_threads, setting, 
 from trialforge import api
 from trialforge.errors import BadInput
 from trialforge.evaluators.forwarding import Call
-from trialforge.evaluators.slurm.evaluator import resources_for
 from trialforge.lineage.home import CampaignFolder
 from trialforge.lineage.journal.ledger import read_state
 
@@ -112,6 +111,9 @@ def test_what_slurm_cannot_do_is_refused_before_anything_starts(tmp_path, home, 
 
 
 def test_a_smoke_job_has_room_for_the_sample_and_the_prediction_that_follow():
+    pytest.importorskip("submitit")
+    from trialforge.evaluators.slurm.evaluator import resources_for
+
     stages = {
         "smoke": {"command": "true", "timeout": 60, "cpus": 1},
         "run": {"command": "true", "timeout": 600, "cpus": 4},
