@@ -10,7 +10,7 @@ from trialforge.errors import BadInput
 from trialforge.events import ModelCalled
 from trialforge.lineage.database.query import open_lineage
 from trialforge.lineage.database.rows import trial_row
-from trialforge.lineage.database.schema import quoted, table_names
+from trialforge.lineage.database.schema import campaign_tables, quoted
 from trialforge.lineage.home import CampaignFolder
 from trialforge.lineage.journal.file import read_journal
 from trialforge.records import ModelCall, Trial
@@ -29,7 +29,7 @@ def dump_tables(folder: CampaignFolder, output: Path) -> dict[str, int]:
     with open_lineage(folder.home) as connection:
         try:
             output.mkdir(parents=True, exist_ok=True)
-            for table in table_names():
+            for table in campaign_tables():
                 rows = f"FROM {table} WHERE campaign = {quoted(folder.name)}"
                 file = quoted(output.absolute() / f"{table}.parquet")
                 [(counts[table],)] = connection.execute(

@@ -39,6 +39,11 @@ def table_names() -> list[str]:
     return [relation.name for relation in relations() if relation.kind == "TABLE"]
 
 
+def campaign_tables() -> list[str]:
+    """The others belong to a task."""
+    return [each.name for each in relations() if each.kind == "TABLE" and "campaign" in each.columns]
+
+
 def quoted(text: object) -> str:
     """A string literal, for the statements that take no parameters."""
     return "'" + str(text).replace("'", "''") + "'"
