@@ -82,7 +82,8 @@ class CommandSpecialist:
             remove_tree(bench.checkout / ".git")
 
     def _tool_access(self, brief: Brief, bench: Workbench) -> "ToolAccess | None":
-        if not (bench.experiments and (self._spec.agent if self._spec.tools is None else self._spec.tools)):
+        wanted = self._spec.agent if self._spec.tools is None else self._spec.tools
+        if not (wanted and bench.experiments):
             return None
         from trialforge.agents.command.tool_access import ToolAccess  # MCP takes a second to load
 
