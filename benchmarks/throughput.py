@@ -1,6 +1,6 @@
 """How busy the slots are, and what a trial costs, for trialforge and its peers. Run it as `make bench`.
 
-Prints Markdown. docs/performance.md has the method.
+Prints Markdown. docs/measurements.md has the method.
 """
 
 import argparse
