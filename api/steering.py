@@ -1,6 +1,7 @@
 """Steers a campaign from outside, whether it runs or not."""
 
 import time
+from contextlib import closing
 from pathlib import Path
 
 from trialforge import events
@@ -82,10 +83,12 @@ def fork(campaign: str, trial: int | str, name: str, *, home: str | Path | None 
         remove_tree(ledger.folder.repository)
         code = ledger.folder.scratch / "fork"
         remove_tree(code)
-        Repository(source.repository).checkout(found.tree, code)
-        tree = Repository(ledger.folder.repository).snapshot_recipe(
-            code, ignore=(), exclude=(), max_bytes=2**62
-        )
+        with (
+            closing(Repository(source.repository)) as theirs,
+            closing(Repository(ledger.folder.repository)) as ours,
+        ):
+            theirs.checkout(found.tree, code)
+            tree = ours.snapshot_recipe(code, ignore=(), exclude=(), max_bytes=2**62)
         remove_tree(code)
         forked_from = f"trial {found.number} of {campaign}"
         ledger.record(

@@ -1,6 +1,7 @@
 """Checks that what a campaign stored bears out its journal."""
 
 from collections.abc import Iterator
+from contextlib import closing
 from functools import partial
 from itertools import pairwise
 
@@ -19,10 +20,10 @@ def breaks_in(folder: CampaignFolder, state: State) -> Iterator[str]:
     if not folder.repository.is_dir():
         yield f"{folder.repository} is missing."
         return
-    repository = Repository(folder.repository)
-    if damage := repository.fsck():
-        yield f"{folder.repository} is damaged: {damage}"
-    yield from _code(repository, state)
+    with closing(Repository(folder.repository)) as repository:
+        if damage := repository.fsck():
+            yield f"{folder.repository} is damaged: {damage}"
+        yield from _code(repository, state)
     yield from _evidence(state)
     yield from _artifacts(folder, state)
 

@@ -79,6 +79,7 @@ class Mirror:
         finally:
             self._abandoned.set()
             self.copy.bucket.close()
+            self._objects.close()
 
     def _keep_sending(self, on_conflict: Callable[[Diverged], None]) -> None:
         try:

@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 
@@ -68,14 +69,14 @@ def _state_through(journal: Path, tip: Tip) -> State | None:
 
 
 def _fetch_code(copy: StoredCampaign, state: State) -> None:
-    repository = Repository(copy.folder.repository)
-    for pack in retry_each(copy.read_pack, retry_outages(copy.packs)):
-        repository.objects.git("-c", "core.fsync=loose-object", "unpack-objects", "-q", stdin=pack)
-    for trial in state.trials:
-        if trial.commit and repository.has(trial.commit):
-            repository.objects.set_ref(f"refs/trials/{trial.number}", trial.commit)
-    if state.chain and state.head.commit and repository.has(state.head.commit):
-        repository.set_head(state.head.commit)
+    with closing(Repository(copy.folder.repository)) as repository:
+        for pack in retry_each(copy.read_pack, retry_outages(copy.packs)):
+            repository.objects.git("-c", "core.fsync=loose-object", "unpack-objects", "-q", stdin=pack)
+        for trial in state.trials:
+            if trial.commit and repository.has(trial.commit):
+                repository.objects.set_ref(f"refs/trials/{trial.number}", trial.commit)
+        if state.chain and state.head.commit and repository.has(state.head.commit):
+            repository.set_head(state.head.commit)
 
 
 def _fetch_artifacts(copy: StoredCampaign, state: State, scratch: Path) -> None:
