@@ -3,6 +3,7 @@
 import logging
 import math
 import os
+import signal
 import socket
 import tempfile
 import threading
@@ -154,6 +155,9 @@ def _on_a_worker(
         measurement = remote_worker.do(call, gpus, cancel) if call else None
         return RemoteResult(remote_worker.sandbox, remote_worker.notices, measurement)
 
+    # Ray cancels through SIGINT, which a node that was started with `&` ignores.
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
     working = in_background(work)
     try:
         return awaited(working, never)
