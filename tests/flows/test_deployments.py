@@ -84,7 +84,7 @@ def test_a_campaign_runs_from_the_form_and_its_leaderboard_shows(server, page, t
     said = "<img src=x> | **bold** `x` https://example.com"
     edits = [f"{setting(A=1)}; echo '{said}'; exit", "echo 'raise SystemExit(3)' >> train.py"]
     task = toy_task(tmp_path, edits, budget={"trials": 2})
-    run = submit_form(page, server, "campaign/manual", Task=str(task), Campaign="clicked")
+    run = submit_form(page, server, "campaign/manual", tries=5, Task=str(task), Campaign="clicked")
     assert server.wait_for(run)["type"] == "COMPLETED"
     assert column("failure_label", where="campaign = 'clicked'") == [None, None, "crash"]
 
@@ -110,7 +110,7 @@ def test_bad_input_and_a_running_campaign_are_turned_away_plainly(server, home, 
 def test_a_diff_pasted_into_the_form_becomes_a_trial_and_then_gets_a_certificate(server, page, tmp_path):
     run_in_threads(toy_task(tmp_path), campaign="own", trials=0)
     tried = submit_form(
-        page, server, "trial/single-trial", Campaign="own", Hypothesis=f"Less A, {KEY}", Diff=DIFF
+        page, server, "trial/single-trial", tries=5, Campaign="own", Hypothesis=f"Less A, {KEY}", Diff=DIFF
     )
     assert server.wait_for(tried)["message"] == "Trial 1: keep, 11"
     assert "Less A, [redacted]" in server.artifacts(tried)["leaderboard-own"]

@@ -34,7 +34,8 @@ def test_a_model_learns_from_its_failures_in_docker(tmp_path, home, docker_host,
     with ScriptedModel(replies) as model:
         environment = os.environ | {"OPENAI_BASE_URL": model.url, "OPENAI_API_KEY": key}
         done = cli("run", task, "--trials", 4, "--model", "scripted", env=environment)
-        cli("run", task, "--trials", 1, "--model", "scripted", "--no-certify", env=environment)
+        # Its last reply no longer applies, and a run without any edit has failed.
+        cli("run", task, "--trials", 1, "--model", "scripted", "--no-certify", env=environment, status=1)
 
     assert "docker sandbox" in done.stderr and "trial 4 thinker: keep 12" in done.stderr
     assert "improved: a gain of 3 in loss" in done.stdout and "trialforge sql" in done.stdout

@@ -34,7 +34,8 @@ def visit(page, server, path):
     page.goto(f"{server.url.removesuffix('/api')}/v2/{path}")
 
 
-def submit_form(page, server, deployment, **boxes):
+def submit_form(page, server, deployment, *, tries=1, **boxes):
+    """Only `serve` waits for a busy SQLite. A server that Prefect started answers 503, so it needs `tries`."""
     visit(page, server, f"deployments/deployment/{server.deployment(deployment)['id']}/run")
     for title, text in boxes.items():
         page.get_by_role("textbox", name=title).fill(text)
@@ -43,6 +44,8 @@ def submit_form(page, server, deployment, **boxes):
     page.get_by_role("option", name="process").click()
     with page.expect_response("**/create_flow_run") as created:
         page.get_by_role("button", name="Submit").click()
+    if created.value.status == 503 and tries > 1:
+        return submit_form(page, server, deployment, tries=tries - 1, **boxes)
     assert created.value.ok, created.value.status
     run = created.value.json()["id"]
     page.goto("about:blank")  # an open page keeps the server busy

@@ -30,7 +30,8 @@ def test_a_sound_task_is_measured_and_nothing_is_left(tmp_path, home):
     stages = {"score": sealed(tmp_path), "smoke": {"command": "true"}}
     task = toy_task(tmp_path, jitter=0.1, stages=stages, gates={"loss": "<= 20"}, budget={"trials": 7})
     checked = cli_json("check", task, "--sandbox", "process")
-    assert checked["ready"] and len(checked["warnings"]) == 1 and "plain processes" in checked["warnings"][0]
+    unconfined, no_parts = checked["warnings"]
+    assert checked["ready"] and "plain processes" in unconfined and "`parts`" in no_parts
     baseline, limits = checked["baseline"], {row["name"]: row for row in checked["limits"]}
     assert len(set(baseline["scores"])) == 3 and 0 < baseline["noise"] < 1
     assert limits["gates.loss"]["headroom"] == pytest.approx(20 - baseline["score"])

@@ -1,6 +1,5 @@
 """What only Docker has: images, and an engine that can go away."""
 
-import platform
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -46,14 +45,8 @@ def test_gpus_in_an_image_are_device_requests(image, make_job, monkeypatch):
 def test_an_image_that_cannot_be_pulled_names_the_cure(docker_host):
     with socket.socket() as registry:
         registry.bind(("127.0.0.1", 0))  # ours, and refusing
-        with pytest.raises(BadInput, match=r"cannot be pulled.*check `image`"):
+        with pytest.raises(BadInput, match=r"cannot be pulled.*check --image or `image`"):
             open_docker(image=f"127.0.0.1:{registry.getsockname()[1]}/missing:1")
-
-
-def test_another_system_is_told_to_set_an_image(docker_host, monkeypatch):
-    monkeypatch.setattr(platform, "system", lambda: "Darwin")
-    with pytest.raises(HarnessFault, match="set `image`"):
-        open_docker()
 
 
 def test_caps_hold_where_the_engines_cgroups_are_out_of_sight(docker_host, make_job, monkeypatch):
