@@ -34,9 +34,9 @@ def run_campaign(campaign: Campaign, launch: Launch) -> Ending:
             or finish_certificate(campaign, launch)
             or search(campaign, launch)
         )
-        campaign.end(
-            unless_nothing_proposed(replace(ending, stops=Stops.SEARCH), campaign.state.trials[first:])
-        )
+        submitted = set(campaign.state.requests.values())  # a person's own edit is no specialist's failure
+        proposed = [trial for trial in campaign.state.trials[first:] if trial.number not in submitted]
+        campaign.end(unless_nothing_proposed(replace(ending, stops=Stops.SEARCH), proposed))
         certify_if_due(campaign, launch)
     except Exception as fault:
         campaign.halt(ending_of(fault))
