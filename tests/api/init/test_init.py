@@ -204,7 +204,7 @@ assert sorted(os.listdir()) == [".gitignore", "data", "train.py"] and os.path.is
 assert not os.access("data/big", os.W_OK)
 loaded = sum(batch.sum() for batch in torch.utils.data.DataLoader(torch.ones(16), 4, num_workers=2))
 cached = [Path(torch.hub.get_dir(), "weights"), Path("~/.cache/mine/number").expanduser()]
-print(f"score: {loaded + only_here.ONE + sum(int(path.read_text()) for path in cached)}")
+print(f"score: {2 * RATE * loaded + only_here.ONE + sum(int(path.read_text()) for path in cached)}")
 """
     files = {"train.py": script, "data/big": "x" * 6 * 10**6, ".gitignore": "*.log", "old.log": "x"}
     root = repository(tmp_path / "my repo", files)

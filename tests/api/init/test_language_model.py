@@ -100,6 +100,7 @@ def test_a_tiny_model_scores_the_entropy_of_its_text(tmp_path, bubblewrap):
     with (tmp_path / "train.py").open("a") as script:
         script.write("assert not os.path.exists('val.txt')\n")
     checked = api.check(tmp_path, sandbox="bubblewrap")
-    assert (checked.failures, checked.warnings, checked.self_reported) == ((), (), False)
+    [warning] = checked.warnings
+    assert (checked.failures, checked.self_reported) == ((), False) and "looked for val.txt" in warning
     assert 0.95 < checked.baseline.score < 1.15
     assert "BATCH" not in checked.specialists[-1].constants
