@@ -70,7 +70,8 @@ def make_images(engine, folder):
     files = base | {"/start": start} | {str(part): part for part in parts if "llvm" not in part.name}
     changes = [f"ENV PATH={postgres}/bin:/usr/bin", 'CMD ["sh", "/start"]']
     import_image(engine, services["postgres"]["image"], files, changes=changes)
-    import_image(engine, services["s3"]["image"], programs("weed"))
+    # weed needs the dynamic loader, which ldd lists only for sh.
+    import_image(engine, services["s3"]["image"], programs("weed sh"))
 
 
 def run_campaign(settings, home):
