@@ -11,6 +11,7 @@ from trialforge.lineage.database.rows import curve_rows, evaluation_row, trial_r
 from trialforge.lineage.home import existing_campaign, find_home
 from trialforge.lineage.journal.ledger import read_state
 from trialforge.lineage.locks import is_held
+from trialforge.lineage.running_curves import running_curves
 from trialforge.records import Trial
 from trialforge.state.fold import State
 from trialforge.state.summary import Summary, summarize
@@ -33,13 +34,14 @@ def show(campaign: str, trial: int | str, *, home: str | Path | None = None) -> 
     found = find_trial(state, trial)
     head_runs = state.head.full_runs if state.chain and state.head.number != found.number else []
     runs = [*found.evaluations, *(run for run in state.side_runs if run.trial == found.number)]
+    running = [run for run in running_curves(folder) if run.trial == found.number and is_held(folder.lock)]
     return {
         "campaign": state.name,
         **trial_row(state, found),
         "self_reported": bool(state.task and state.task.self_reported),
         "evaluations": [evaluation_row(run) for run in runs],
         "parameters": found.parameters,
-        "curves": [row for run in runs for row in curve_rows(run)],
+        "curves": [row for run in (*runs, *running) for row in curve_rows(run)],
         "head_curve": next((row for run in head_runs for row in curve_rows(run)), None),
         "logs": [str(path) for run in runs if (path := log_path(folder, run)).is_file()],
     }

@@ -10,7 +10,9 @@ from rich.live import Live
 from rich.panel import Panel
 from rich.text import Text
 
+from trialforge.cli.curves import short_line
 from trialforge.flows.engine.context import Campaign
+from trialforge.lineage.running_curves import running_curves
 from trialforge.state.messages import score_text
 from trialforge.text import one_line
 from trialforge.units import format_duration
@@ -40,6 +42,8 @@ def _panel(campaign: Campaign) -> Panel:
         lines.append(f"slot {slot + 1:<3} {what}" + (f", {time.monotonic() - since:.0f}s" if since else ""))
     if campaign.slots.count > SHOWN_SLOTS:
         lines.append(f"         {len(busy)} of {campaign.slots.count} slots are busy")
+    for run in running_curves(campaign.ledger.folder)[:SHOWN_SLOTS]:
+        lines.append(f"trial {run.trial:<2} {short_line(dict(run.curves[0]))}")
 
     made, trials_left = state.spent.since(state.spent_before_run).trials, remaining.left("trials")
     out_of = f" of {made + max(0, trials_left):.0f}" if trials_left < math.inf else ""

@@ -19,7 +19,7 @@ from trialforge.evaluators.data.digests import Digests, evaluator_digest, value_
 from trialforge.evaluators.data.held_out import declared_paths
 from trialforge.evaluators.data.stage_output import Refused, freeze, list_output
 from trialforge.evaluators.probes import Probes
-from trialforge.evaluators.progress.monitor import RunMonitor
+from trialforge.evaluators.progress.monitor import CurveListener, RunMonitor
 from trialforge.evaluators.stages import (
     Jobs,
     StageRequest,
@@ -111,20 +111,21 @@ class Evaluator:
         trained: Callable[[], None] | None = None,
         watch: bool = False,
         stop_rule: StopRule | None = None,
+        listener: CurveListener | None = None,
     ) -> Measurement:
         """Score the code on one seed. With `proxy`, the task's proxy stage stands in for `run`.
 
         `baseline` is the code that warms the compile cache. `starting` waits for a slot once a stage is set up,
         and `trained` gives the slot back as soon as the rest can do without it. `watch` also records what the
         code looks for and misses, and the files that `predict` opens. Without a `stop_rule`, its curve
-        ends a run only by diverging.
+        ends a run only by diverging. `listener` gets its curves as they grow.
         """
         training = "proxy" if proxy else "run"
         with self._attempt(StageRequest(code, seed, split, gpus), cancel) as attempt:
             attempt.starting, attempt.trained = starting, None if self._task.stages.score.gpus else trained
             attempt.watch = watch
             self._warm(attempt, baseline)
-            attempt.monitor = RunMonitor(self._task.progress, stop_rule)
+            attempt.monitor = RunMonitor(self._task.progress, stop_rule, listener)
             attempt.metrics["run_seconds"] = self._run(attempt, training).seconds
             output = artifact = self._hand_over(attempt, training)
             if self._task.stages.predict:

@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, cast
 
 from trialforge.evaluators.evaluator import Evaluator
+from trialforge.evaluators.progress.monitor import CurveListener
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
-_STAY_HERE = ("self", "cancel", "gpus", "starting", "trained")
+_STAY_HERE = ("self", "cancel", "gpus", "starting", "trained", "listener")
 """The other machine has its own GPUs, and an evaluation there holds its slot until it is scored."""
 
 
@@ -22,6 +23,11 @@ class Call:
 
     method: str
     arguments: Mapping[str, Any]
+    listener: CurveListener | None = None
+    """Gets a run's curves as they grow. It is not pickled: the other side sets one that sends them back."""
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"listener": None}
 
     def converted(self, kind: type, convert: Callable[[Any], object]) -> Self:
         """With each argument of this type replaced, as when a folder travels as an archive."""
@@ -30,8 +36,9 @@ class Call:
 
     def make(self, evaluator: Evaluator, gpus: tuple[str, ...], cancel: threading.Event) -> Any:
         method = getattr(evaluator, self.method)
-        devices = {"gpus": gpus} if "gpus" in inspect.signature(method).parameters else {}
-        return method(**self.arguments, **devices, cancel=cancel)
+        here = {"gpus": gpus, "listener": self.listener, "cancel": cancel}
+        taken = inspect.signature(method).parameters
+        return method(**self.arguments, **{name: it for name, it in here.items() if name in taken})
 
 
 def _forwarded(
@@ -45,7 +52,8 @@ def _forwarded(
         arguments = signature.bind(self, *given, **named).arguments
         if starting := arguments.get("starting"):
             starting()
-        call = Call(method.__name__, {name: it for name, it in arguments.items() if name not in _STAY_HERE})
+        sent = {name: it for name, it in arguments.items() if name not in _STAY_HERE}
+        call = Call(method.__name__, sent, arguments.get("listener"))
         return cast(_Result, self.forward(call.converted(Path, Path.absolute), arguments["cancel"]))
 
     return forward

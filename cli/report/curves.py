@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from trialforge.records import Trial
+from trialforge.records import Curve, Trial
 from trialforge.state.fold import State
 from trialforge.state.importance import importances, varied_settings
 from trialforge.text import one_line
@@ -14,9 +14,9 @@ MOST_SETTINGS = 12
 MOST_TRIALS = 2000
 
 
-def shown_curve(trial: Trial, trials: int) -> dict[str, Any] | None:
+def shown_curve(trial: Trial, trials: int, so_far: Curve | None = None) -> dict[str, Any] | None:
     """The main curve of its first run in the search: a certificate's could tell of the sealed data."""
-    curve = next((run.curves[0] for run in trial.full_runs if run.curves), None)
+    curve = next((run.curves[0] for run in trial.full_runs if run.curves), so_far)
     if curve is None:
         return None
     last, most = len(curve.steps) - 1, max(POINT_BUDGET // trials, _LEAST_POINTS)

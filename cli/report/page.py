@@ -4,6 +4,7 @@ import base64
 import gzip
 import hashlib
 import shlex
+from collections.abc import Sequence
 from contextlib import closing
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -24,6 +25,7 @@ from trialforge.lineage.git.repository import Repository
 from trialforge.lineage.home import CampaignFolder
 from trialforge.lineage.journal.ledger import read_state
 from trialforge.lineage.locks import is_held
+from trialforge.lineage.running_curves import RunningCurves, running_curves
 from trialforge.records import present
 from trialforge.state.fold import State
 from trialforge.state.story import dropped_edits, head_story
@@ -46,15 +48,22 @@ def campaign_page(folder: CampaignFolder, *, live: str | None = None) -> str:
             diff = repository.diff(present(state.baseline.commit), present(state.head.commit))
     task = state.task if state.task and state.task.reference else None
     audit = audit_note(latest_audit(folder.home, task.name), task.digests) if task else None
-    return render_page(state, held=held, diff=diff, live=live, audit=audit)
+    running = running_curves(folder) if held else []
+    return render_page(state, held=held, diff=diff, live=live, audit=audit, running=running)
 
 
 def render_page(
-    state: State, *, held: bool, diff: str | None = None, live: str | None = None, audit: str | None = None
+    state: State,
+    *,
+    held: bool,
+    diff: str | None = None,
+    live: str | None = None,
+    audit: str | None = None,
+    running: Sequence[RunningCurves] = (),
 ) -> str:
     """`diff` is the head's against the baseline. A `live` page reloads when its server has another version."""
     summary, rows = summarize(state, held=held), trial_rows(state)
-    details, forecasts = trial_details(state), facts.forecasts(state, rows)
+    details, forecasts = trial_details(state, running), facts.forecasts(state, rows)
     settings = shown_settings(state)
     data = {
         **summary.model_dump(include={"campaign", "metric", "self_reported", "noise"}),

@@ -1,11 +1,13 @@
 """The trials as the report's scripts read them: a short row for each, and the details that a click opens."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
 from trialforge.cli.report.curves import shown_curve
 from trialforge.lineage.database.rows import Row, trial_row
+from trialforge.lineage.running_curves import RunningCurves
 from trialforge.records import Evaluation, Trial
 from trialforge.state.edit_kind import edit_kind
 from trialforge.state.fold import State
@@ -59,7 +61,8 @@ def whole_diff(diff: str | None) -> tuple[str, int]:
     return _cut(diff or "", LONGEST_WHOLE_DIFF)
 
 
-def trial_details(state: State) -> list[dict[str, Any]]:
+def trial_details(state: State, running: Sequence[RunningCurves] = ()) -> list[dict[str, Any]]:
+    so_far = {run.trial: run.curves[0] for run in running if run.purpose == "search"}
     side_runs = defaultdict(list)
     for run in state.side_runs:
         side_runs[run.trial].append(run)
@@ -67,7 +70,10 @@ def trial_details(state: State) -> list[dict[str, Any]]:
     details = []
     for trial in state.trials:
         sharers = len(heads) if trial.number in heads else len(state.trials) - len(heads)
-        details.append(_details(state, trial, side_runs[trial.number], DIFF_BUDGET // sharers))
+        curve = shown_curve(trial, len(state.trials), so_far.get(trial.number))
+        details.append(
+            _details(state, trial, side_runs[trial.number], DIFF_BUDGET // sharers) | {"curve": curve}
+        )
     return details
 
 
@@ -87,7 +93,6 @@ def _details(state: State, trial: Trial, side_runs: list[Evaluation], share: int
         "scorer_log": _cut(telling.held_out_log_tail if telling else "", room, keep_end=True),
         "commit": trial.commit and trial.commit[:12],
         "metrics": _mean_metrics(trial.full_runs),
-        "curve": shown_curve(trial, len(state.trials)),
         "run_count": len(runs),
         "runs": [_run(run) for run in runs[-MOST_RUNS:]],
     }

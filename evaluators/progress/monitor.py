@@ -3,6 +3,7 @@
 import math
 import threading
 import time
+from collections.abc import Callable
 from dataclasses import replace
 
 from trialforge.config.progress import Progress
@@ -20,6 +21,9 @@ LOG_START, LOG_END = 2 * 10**6, 8 * 10**6
 _LAST_READ_SECONDS = 10
 _LARGEST = 1e100
 """A value beyond it counts as infinite, so that no arithmetic on curves overflows."""
+_LEAST_REST, _MOST_REST, _REST_SHARE = 2.0, 60.0, 0.05
+"""Between two calls of a listener: in seconds, and as a share of the run's age."""
+CurveListener = Callable[[tuple[Curve, ...]], None]
 
 
 class _Series:
@@ -70,8 +74,14 @@ class _Log:
 
 
 class RunMonitor:
-    def __init__(self, progress: Progress | None, rule: StopRule | None) -> None:
-        self._progress, self._rule = progress, rule
+    """`listener` gets the curves so far, now and then while they grow."""
+
+    def __init__(
+        self, progress: Progress | None, rule: StopRule | None, listener: CurveListener | None = None
+    ) -> None:
+        self._progress, self._rule, self._listener = progress, rule, listener
+        self._telling: threading.Thread | None = None
+        self._untold, self._told_at = False, 0.0
         self._series = {progress.name: _Series(MOST_POINTS)} if progress else {}
         self._log, self._judged = _Log(), 0
         self._diverged: Point | None = None
@@ -98,6 +108,8 @@ class RunMonitor:
         deadline = time.monotonic() + _LAST_READ_SECONDS
         while self._read() and time.monotonic() < deadline:
             pass
+        if self._telling:
+            self._telling.join(_LAST_READ_SECONDS)
         if point := self._diverged:
             feedback = f"Its {point.name} was {point.value} at step {point.step:.10g}, so the run was ended."
             return Failure(label="diverged", stage=stage, feedback=f"{feedback}{self._so_far()}")
@@ -129,7 +141,17 @@ class RunMonitor:
         curve = self._main_curve() if self._read() and rule and not self.stop else None
         if rule and curve and (due := rule.due(curve)) > self._judged:
             self._judged, self.stop = due, rule.judge(curve, due)
+        self._tell()
         return bool(self._diverged or (self.stop and not self.stop.audited))
+
+    def _tell(self) -> None:
+        """In a thread of its own, since this one enforces the run's limits."""
+        age = time.monotonic() - self._began
+        due = age >= self._told_at + min(max(_LEAST_REST, _REST_SHARE * age), _MOST_REST)
+        if self._listener and self._untold and due and not (self._telling and self._telling.is_alive()):
+            self._untold, self._told_at = False, age
+            self._telling = threading.Thread(target=self._listener, args=[self.curves], daemon=True)
+            self._telling.start()
 
     def _read(self) -> bool:
         """Whether there was anything."""
@@ -148,6 +170,7 @@ class RunMonitor:
                 self._series[name] = _Series(MOST_OTHER_POINTS)
             if series := self._series.get(name):
                 series.add(point.step, seconds, point.value)
+                self._untold = True
         return True
 
     def _main_curve(self) -> Curve | None:

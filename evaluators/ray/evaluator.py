@@ -4,8 +4,7 @@ import secrets
 import tarfile
 import tempfile
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -15,6 +14,7 @@ from trialforge.errors import Cancelled, HarnessFault
 from trialforge.evaluators.data.digests import Digests, evaluator_digest
 from trialforge.evaluators.forwarding import Call, ForwardingEvaluator
 from trialforge.evaluators.ray.cluster import Cluster
+from trialforge.evaluators.ray.curves import receiving_curves
 from trialforge.evaluators.ray.worker import CodeBundle, WorkerConfig
 from trialforge.evaluators.stages import Jobs
 from trialforge.lineage.artifacts.store import file_digest
@@ -42,8 +42,14 @@ class RemoteEvaluator(ForwardingEvaluator):
         self._worker_config = replace(worker_config, sandbox=ready.sandbox)
 
     def forward(self, call: Call, cancel: threading.Event) -> Any:
-        with self._sending(cancel) as send:
-            result = self._cluster.ask(self._worker_config, call.converted(Path, send), cancel).measurement
+        with ExitStack() as sent:
+            call = call.converted(Path, partial(self._send, sent, cancel))
+            if call.method == "measure" and self._worker_config.task_bundle.task.progress:
+                key = call.arguments["code"].curves_key
+                sent.callback(self._withdraw, key, cancel)
+                if call.listener:
+                    sent.enter_context(receiving_curves(self._bucket, key, call.listener))
+            result = self._cluster.ask(self._worker_config, call, cancel).measurement
         if not isinstance(result, Measurement) or (evidence := result.evidence) is None:
             return result
         if evidence.artifact:
@@ -57,22 +63,15 @@ class RemoteEvaluator(ForwardingEvaluator):
         )
         return result.model_copy(update={"evidence": evidence})
 
-    @contextmanager
-    def _sending(self, cancel: threading.Event) -> Iterator[Callable[[Path], CodeBundle]]:
-        def send(code: Path) -> CodeBundle:
-            with tempfile.NamedTemporaryFile(dir=self._mirror.copy.folder.scratch) as file:
-                with tarfile.open(file.name, "w") as archive:
-                    archive.add(code, "recipe")
-                bundle = CodeBundle(
-                    f"{self._errands}{secrets.token_hex(8)}.tar", file_digest(Path(file.name))
-                )
-                sent.callback(withdraw, bundle)
-                retry_outages(partial(self._bucket.upload, bundle.key, Path(file.name)), cancel.is_set)
-            return bundle
+    def _send(self, sent: ExitStack, cancel: threading.Event, code: Path) -> CodeBundle:
+        with tempfile.NamedTemporaryFile(dir=self._mirror.copy.folder.scratch) as file:
+            with tarfile.open(file.name, "w") as archive:
+                archive.add(code, "recipe")
+            bundle = CodeBundle(f"{self._errands}{secrets.token_hex(8)}.tar", file_digest(Path(file.name)))
+            sent.callback(self._withdraw, bundle.key, cancel)
+            retry_outages(partial(self._bucket.upload, bundle.key, Path(file.name)), cancel.is_set)
+        return bundle
 
-        def withdraw(bundle: CodeBundle) -> None:
-            with suppress(HarnessFault, Cancelled):  # the next run sweeps what stays
-                retry_outages(partial(self._bucket.delete, bundle.key), cancel.is_set)
-
-        with ExitStack() as sent:
-            yield send
+    def _withdraw(self, key: str, cancel: threading.Event) -> None:
+        with suppress(HarnessFault, Cancelled):  # the next run sweeps what stays
+            retry_outages(partial(self._bucket.delete, key), cancel.is_set)

@@ -22,6 +22,7 @@ from trialforge.evaluators.data.digests import Digests
 from trialforge.evaluators.data.held_out import key_files, with_copies
 from trialforge.evaluators.evaluator import Evaluator
 from trialforge.evaluators.forwarding import Call
+from trialforge.evaluators.ray.curves import send_curves
 from trialforge.evaluators.ray.task_bundle import TaskBundle, bundle_store, unpack
 from trialforge.files import remove_tree
 from trialforge.lineage.artifacts.store import file_digest
@@ -53,6 +54,11 @@ class CodeBundle:
 
     key: str
     digest: str
+
+    @property
+    def curves_key(self) -> str:
+        """Where the run of this code leaves its curves so far."""
+        return f"{self.key}.curves"
 
 
 class _Artifacts(BucketStore):
@@ -93,6 +99,7 @@ class RemoteWorker:
         )
 
     def do(self, call: Call, gpus: tuple[str, ...], cancel: threading.Event) -> Any:
+        call = replace(call, listener=partial(send_curves, self._bucket, call.arguments["code"].curves_key))
         with self._fetching(cancel) as fetch:
             return call.converted(CodeBundle, fetch).make(self._evaluator, gpus, cancel)
 

@@ -7,7 +7,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -89,6 +89,10 @@ class SlurmEvaluator(ForwardingEvaluator):
             if job.result_file in written:
                 result: NodeResult | TrialforgeError = pickle.loads(job.result_file.read_bytes())
                 return result
+            if job.curves_file in written and job.call and job.call.listener:
+                with suppress(OSError):  # NFS may list a file that is gone, and the result has the curves too
+                    taken = job.curves_file.rename(job.curves_file.with_suffix(".taken"))
+                    job.call.listener(pickle.loads(taken.read_bytes()))
             if state.name == "PREEMPTED":
                 return None
             if state.can_never_start:

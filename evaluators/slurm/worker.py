@@ -7,7 +7,7 @@ import socket
 import threading
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ from trialforge.evaluators.forwarding import Call
 from trialforge.lineage.artifacts.store import LocalStore
 from trialforge.lineage.home import CampaignFolder
 from trialforge.lineage.retry import in_background
+from trialforge.records import Curve
 from trialforge.sandbox.choose import open_sandbox
 from trialforge.sandbox.host.gpus import available_gpus
 from trialforge.sandbox.protocol import Runtime, SandboxName
@@ -66,6 +67,11 @@ class NodeJob:
         return self.folder / "interrupted"
 
     @property
+    def curves_file(self) -> Path:
+        """The run's curves so far."""
+        return self.folder / "curves"
+
+    @property
     def artifacts(self) -> LocalStore:
         return LocalStore(self.folder / "artifacts")
 
@@ -84,8 +90,11 @@ class NodeJob:
             with suppress(OSError):
                 self.interruption_file.touch()
             return
-        (draft := self.result_file.with_suffix(".draft")).write_bytes(pickle.dumps(working.result()))
-        draft.rename(self.result_file)
+        _hand_back(self.result_file, working.result())
+
+    def _send_curves(self, curves: tuple[Curve, ...]) -> None:
+        with suppress(OSError):  # the result has them too
+            _hand_back(self.curves_file, curves)
 
     def _work(self, cancel: threading.Event) -> NodeResult | TrialforgeError:
         config, task, value = self.config, self.config.task, None
@@ -103,10 +112,16 @@ class NodeJob:
                 evaluator = Evaluator(task, sandbox, scratch, digests, self.artifacts, 1, config.held_out)
                 # Slurm names a job's devices. With none named, the node's belong to other jobs.
                 gpus = available_gpus(None) if "CUDA_VISIBLE_DEVICES" in os.environ else ()
-                value = self.call.make(evaluator, gpus, cancel)
+                value = replace(self.call, listener=self._send_curves).make(evaluator, gpus, cancel)
             return NodeResult(node, sandbox.name, notices, value, time.monotonic() - started)
         except TrialforgeError as error:
             error.args = (f"On the Slurm node {node}: {error}", *error.args[1:])
             return error
         except OSError as error:
             return HarnessFault(f"The Slurm node {node} failed: {error}")
+
+
+def _hand_back(file: Path, value: object) -> None:
+    """It makes no folder, since a job learns from the loss of its own that it is not wanted."""
+    (draft := file.with_suffix(".draft")).write_bytes(pickle.dumps(value))
+    draft.rename(file)

@@ -18,6 +18,7 @@ from trialforge.errors import BadInput, TrialforgeError
 from trialforge.flows.prefect_runtime.report_address import REPORTS
 from trialforge.lineage.home import CampaignFolder, all_campaigns, existing_campaign
 from trialforge.lineage.locks import is_held
+from trialforge.lineage.running_curves import running_stamp
 from trialforge.text import printable
 
 PAGE_WRITER = "trialforge.cli.report.page:campaign_page"
@@ -66,7 +67,9 @@ class ServedReports:
         """A long campaign's page takes seconds to write, so it is written less often."""
         with self._writing:
             status, page = folder.journal.stat(), self._pages.get(folder.name)
-            version = f"{status.st_size}-{status.st_mtime_ns}-{is_held(folder.lock):d}"
+            version = (
+                f"{status.st_size}-{status.st_mtime_ns}-{is_held(folder.lock):d}-{running_stamp(folder)}"
+            )
             if page is None or (page.version != version and time.monotonic() > page.fresh_until):
                 write, started = pkgutil.resolve_name(PAGE_WRITER), time.thread_time()
                 written = write(folder, live=version).encode()

@@ -21,6 +21,7 @@ from trialforge.lineage.database.stamps import DATABASE_FORMAT, audit_stamp, sta
 from trialforge.lineage.home import CampaignFolder, all_campaigns, database_path
 from trialforge.lineage.journal.ledger import Ledger, open_ledger, read_state
 from trialforge.lineage.locks import Held, holding, is_held
+from trialforge.lineage.running_curves import running_curves, running_stamp
 
 log = logging.getLogger(__name__)
 REST_PER_SECOND_OF_WORK = 15
@@ -32,7 +33,8 @@ def publish(home: Path, ledger: Ledger | None = None, *, leaving: bool = False) 
         with holding(home / "publish.lock", wait=300):
             if ledger and ledger.tip.line:
                 with ledger.lock:
-                    rows = rows_of(ledger.state, held=not leaving)
+                    running = [] if leaving else running_curves(ledger.folder)
+                    rows = rows_of(ledger.state, held=not leaving, running=running)
                 _cache(ledger.folder, rows, stamp_of(ledger.folder, held=not leaving))
                 del rows  # the build needs the room
             folders = all_campaigns(home)
@@ -139,8 +141,12 @@ def publishing(folder: CampaignFolder) -> Iterator[Ledger]:
             changed.set()
 
     def keep_publishing() -> None:
-        while changed.wait() and not done.wait(0.3):
+        curves = running_stamp(folder)
+        while not done.is_set():
+            if not (changed.wait(1) or running_stamp(folder) != curves) or done.wait(0.3):
+                continue
             changed.clear()
+            curves = running_stamp(folder)
             started = time.thread_time()
             try_publish(leaving=False)
             done.wait((time.thread_time() - started) * REST_PER_SECOND_OF_WORK)

@@ -1,9 +1,10 @@
 """A campaign's state as the rows of schema.sql."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from trialforge.config.parameters import spell
+from trialforge.lineage.running_curves import RunningCurves
 from trialforge.records import Evaluation, Trial
 from trialforge.state.fold import State
 from trialforge.state.importance import settings_of
@@ -23,7 +24,7 @@ MODEL_CALLS = """
 """Fills `model_calls` straight from the journals."""
 
 
-def rows_of(state: State, *, held: bool) -> dict[str, list[Row]]:
+def rows_of(state: State, *, held: bool, running: Sequence[RunningCurves] = ()) -> dict[str, list[Row]]:
     """Every table but `model_calls`, whose prompts are too many to keep in memory."""
     self_reported = bool(state.task and state.task.self_reported)
     runs = [*(run for trial in state.trials for run in trial.evaluations), *state.side_runs]
@@ -32,7 +33,7 @@ def rows_of(state: State, *, held: bool) -> dict[str, list[Row]]:
         "campaigns": [_campaign_row(state, held=held)],
         "trials": [row | {"self_reported": self_reported} for row in _trial_rows(state)],
         "evaluations": [evaluation_row(run) | {"self_reported": self_reported} for run in runs],
-        "evaluation_curves": [row for run in runs for row in curve_rows(run)],
+        "evaluation_curves": [row for run in (*runs, *running) for row in curve_rows(run)],
         "trial_parameters": [_parameter_row(trial) for trial in state.trials if settings_of(trial)],
         "stops": [
             {"trial": run.trial, "won": state.trials[run.trial].won} | run.stop.model_dump()
@@ -62,9 +63,9 @@ def _campaign_row(state: State, *, held: bool) -> Row:
     return summarize(state, held=held).model_dump() | times | {"goal": state.task and state.task.goal}
 
 
-def curve_rows(run: Evaluation) -> list[Row]:
+def curve_rows(run: Evaluation | RunningCurves) -> list[Row]:
     which = {"trial": run.trial, "seed": run.seed, "purpose": run.purpose, "split": run.split}
-    return [which | dict(curve) for curve in run.curves]
+    return [which | dict(curve) | {"running": isinstance(run, RunningCurves)} for curve in run.curves]
 
 
 def _parameter_row(trial: Trial) -> Row:

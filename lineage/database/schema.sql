@@ -188,7 +188,8 @@ CREATE TABLE evaluation_curves (    -- One row per curve of an evaluation. The v
     name VARCHAR,                   -- What the run calls it.
     steps DOUBLE[],                 -- They rise.
     seconds DOUBLE[],               -- When each point was read, from the stage's start.
-    "values" DOUBLE[]               -- The candidate's own numbers.
+    "values" DOUBLE[],              -- The candidate's own numbers.
+    running BOOLEAN                 -- Whether the run still goes on, so that it has no evaluation yet.
 );
 
 CREATE TABLE trial_parameters (     -- One row per trial that has settings. The view parameters has a row per setting.

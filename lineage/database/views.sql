@@ -129,7 +129,8 @@ SELECT
     unnest(steps) AS step,                  -- As the run counts.
     unnest(seconds) AS seconds,             -- When the point was read, from the stage's start.
     unnest("values") AS value,              -- What the run reported.
-    purpose                                 -- The evaluation's.
+    purpose,                                -- The evaluation's.
+    running                                 -- Whether the run still goes on.
 FROM evaluation_curves;
 
 CREATE VIEW parameters AS                   -- One row per trial and tunable setting, whoever proposed the trial.

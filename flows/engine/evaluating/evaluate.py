@@ -18,12 +18,13 @@ from trialforge.decide.trial_plan import EvaluationRequest
 from trialforge.evaluators.forwarding import AnyEvaluator
 from trialforge.evaluators.legality.fixed_seeds import vary_seeds
 from trialforge.flows.engine.evaluating.pauses import paused_seconds
-from trialforge.flows.engine.evaluating.voided import unspoiled, void
+from trialforge.flows.engine.evaluating.voided import unspoiled
 from trialforge.flows.engine.retries import with_retries
 from trialforge.flows.engine.slots import SlotLease, Slots
 from trialforge.flows.engine.workers import Step
 from trialforge.lineage.artifacts.logs import save_log
 from trialforge.lineage.journal.ledger import Ledger
+from trialforge.lineage.running_curves import RunningCurves, sharing_curves
 from trialforge.records import Evaluation, Measurement, present
 from trialforge.state.file_use import beyond_baseline, file_use
 from trialforge.state.messages import trial_name
@@ -64,7 +65,14 @@ class Evaluations:
                 with self.ledger.lock:
                     first = order.purpose == "search"
                     rule = stop_rule(self.ledger.state, self.task, trial) if first else None
-                with self.checkout(tree) as code, self._cached_baseline() as baseline:
+                running = RunningCurves(
+                    trial=order.trial, seed=order.seed, purpose=order.purpose, split=order.split
+                )
+                with (
+                    self.checkout(tree) as code,
+                    self._cached_baseline() as baseline,
+                    sharing_curves(self.ledger.folder, running, self.ledger.secrets) as share,
+                ):
                     vary_seeds(code, order.reseed, order.seed)
                     measurement = self.evaluator.measure(
                         code,
@@ -78,25 +86,19 @@ class Evaluations:
                         watch=watch,
                         trained=lease.leave if overlaps else None,
                         stop_rule=rule,
+                        listener=share,
                     )
                 held = max(
                     0, time.monotonic() - lease.waited - paused_seconds() - before - measurement.queue_seconds
                 )
                 return measurement
 
-            attempt = partial(unspoiled, measure, self.task, self.ledger, order.trial)
-            measurement = with_retries(attempt, cancel)
             # Code that has never finished in time may well be what keeps the machine busy.
-            for _ in range(STARVED_RETRIES if trial.scores else 1):
-                if not measurement.starved:
-                    break
-                void(
-                    self.ledger,
-                    order.trial,
-                    measurement.seconds,
-                    "The machine was too busy to give it its time.",
-                )
-                measurement = with_retries(attempt, cancel)
+            starved = STARVED_RETRIES if trial.scores else 1
+            attempt = partial(
+                unspoiled, measure, self.task, self.ledger, order.trial, starved_retries=starved
+            )
+            measurement = with_retries(attempt, cancel)
             now = datetime.now(UTC)  # the start is counted back from it, since the wall clock may have jumped
             times = {"started_at": now - timedelta(seconds=held), "finished_at": now}
             lease.leave()

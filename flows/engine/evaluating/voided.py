@@ -19,7 +19,9 @@ MOST_PAUSES = 3
 SPARE_BYTES = 16 * 10**6
 
 
-def unspoiled(measure: Callable[[], Measurement], task: Task, ledger: Ledger, trial: int) -> Measurement:
+def unspoiled(
+    measure: Callable[[], Measurement], task: Task, ledger: Ledger, trial: int, starved_retries: int = 0
+) -> Measurement:
     full_disks = pauses = 0
     while full_disks < MOST_FULL_DISKS:
         check_task_in_place(task)
@@ -34,10 +36,16 @@ def unspoiled(measure: Callable[[], Measurement], task: Task, ledger: Ledger, tr
         else:
             paused = paused_seconds() - paused_before
             # A candidate that stalls the whole machine would do so every time.
-            if not paused or not _rests_on_time(task, measurement) or (pauses := pauses + 1) == MOST_PAUSES:
+            if paused and _rests_on_time(task, measurement) and (pauses := pauses + 1) < MOST_PAUSES:
+                reason = (
+                    f"trialforge stood still for {format_duration(paused)}, so it could not time the run."
+                )
+                seconds = max(0, measurement.seconds - paused)
+            elif measurement.starved and starved_retries:
+                starved_retries -= 1
+                reason, seconds = "The machine was too busy to give it its time.", measurement.seconds
+            else:
                 return measurement
-            reason = f"trialforge stood still for {format_duration(paused)}, so it could not time the run."
-            seconds = max(0, measurement.seconds - paused)
         void(ledger, trial, seconds, reason)
     raise MachineUnusable(f"{reason} Trial {trial} waits for the next run.")
 

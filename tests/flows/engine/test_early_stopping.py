@@ -1,12 +1,16 @@
 import gzip
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from tests.support.curves import PATTERN, PROGRESS, curve_task
-from tests.support.toy import column, run_in_threads, setting
+from tests.support.toy import cli, column, run_in_threads, setting, wait_until
 from trialforge import api
+from trialforge.cli.report.trials import trial_details
 from trialforge.lineage.database.specialist_sql import query_unsealed
 from trialforge.lineage.home import existing_campaign, find_home
+from trialforge.lineage.journal.ledger import read_state
+from trialforge.lineage.running_curves import running_curves
 
 pytestmark = pytest.mark.service
 
@@ -36,3 +40,20 @@ def test_hopeless_runs_are_ended_and_only_the_scorer_promotes(tmp_path, source):
     assert gzip.decompress(log.read_bytes()).count(b"\n") == 2000
     assert "certificate" in column("purpose", "curves")
     assert query_unsealed(folder, "select distinct purpose from curves") == "purpose\nsearch\n"
+
+
+def test_a_curve_can_be_read_while_its_run_goes_on(tmp_path):
+    task = curve_task(tmp_path, [setting(A=2, HANG=600)])
+    with ThreadPoolExecutor() as pool:
+        run = pool.submit(run_in_threads, task, trials=1, slots=1)
+        try:
+            wait_until(lambda: run.done() or column("step", "curves", "running and trial = 1"))
+            assert column("value", "curves", "trial = 1 and name = 'loss' and step = 100") == [2.1]
+            assert set(column("running", "curves", "trial = 0")) == {False}
+            assert "12 to 2.1 at step 100" in cli("show", "toy", 1).stdout.partition("Its curves so far")[2]
+            folder = existing_campaign(find_home(), "toy")
+            assert query_unsealed(folder, "select max(step) as n from curves where running") == "n\n100.0\n"
+            assert trial_details(read_state(folder)[0], running_curves(folder))[1]["curve"]["y"][-1] == 2.1
+        finally:
+            api.stop("toy")
+    assert column("trial", "curves", "running") == [] == api.show("toy", 1)["curves"]

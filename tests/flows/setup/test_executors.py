@@ -16,9 +16,11 @@ from tests.support.slurm_cluster import needs_slurm, slurm_cluster
 from tests.support.toy import wait_until
 from tests.support.toy_task import ANSWER, HONEST_ERROR, NEVER, PREDICT, TRAIN, toy_task, write_files
 from trialforge.config.run_options import RunOptions
+from trialforge.decide.early_stopping import Check, StopRule
 from trialforge.errors import Cancelled
 from trialforge.evaluators.data.digests import Digests, evaluator_digest
 from trialforge.flows.setup.open import open_campaign
+from trialforge.records import Curve
 
 pytestmark = pytest.mark.service
 HUNGRY = """python -c 'import time; x = b"x" * 4 * 10**8; time.sleep(50)'"""
@@ -27,6 +29,7 @@ CHANGES = {
     "stages.run.cpus": 1,
     "stages.smoke": {"command": "sh train.sh", "timeout": 2},
     "rules.check": "! grep forbidden $TRIAL_CANDIDATE/train.sh",
+    "progress": {"name": "loss", "direction": "minimize"},
 }
 
 
@@ -106,11 +109,34 @@ def test_a_stage_gets_neither_the_answers_nor_the_network_nor_our_variables(exec
     assert not any(word in found.log_tail for word in (ANSWER, "SLURM_", "AWS_", "RAY_", "PYTEST_"))
 
 
-def test_a_cancel_ends_the_stage_and_gives_no_result(executor, code):
-    cancel, sleep = threading.Event(), unique_sleep()
+def reporting(*losses):
+    lines = (f'{{"step": {step}, "loss": {loss}}}' for step, loss in enumerate(losses, 1))
+    return "".join(f"echo '{line}' >> $TRIAL_PROGRESS\n" for line in lines)
+
+
+@pytest.mark.parametrize(("last", "label"), [(7, "stopped_early"), ("NaN", "diverged")])
+def test_a_hopeless_run_is_ended_there(executor, code, last, label):
+    pace = Curve(name="loss", steps=(1, 9), seconds=(0, 0), values=(3, 1))
+    check = Check(step=3, head=2, bar=2.5, audited_share=0.1)
+    rule = StopRule(sign=-1, checks=(check,), pace=pace, curve_per_score=1, draw=0.5)
+    found = executor.evaluator.measure(
+        code(f"{reporting(9, 8, last)}sleep 50"), seed=0, cancel=NEVER, stop_rule=rule
+    )
+    assert (found.score, found.failure.label, found.curves[0].values[:2]) == (None, label, (9, 8))
+
+
+def test_a_curve_arrives_while_its_run_goes_on_and_a_cancel_ends_that_with_no_result(executor, code):
+    cancel, sleep, heard = threading.Event(), unique_sleep(), []
     with ThreadPoolExecutor() as pool:
-        measuring = pool.submit(executor.evaluator.measure, code(sleep), seed=0, cancel=cancel)
-        wait_until(lambda: running(sleep) or measuring.done())
+        measuring = pool.submit(
+            executor.evaluator.measure,
+            code(reporting(9) + sleep),
+            seed=0,
+            cancel=cancel,
+            listener=heard.extend,
+        )
+        wait_until(lambda: heard or measuring.done())
+        assert running(sleep) and (heard[0].name, heard[0].values) == ("loss", (9,))
         cancel.set()
         with pytest.raises(Cancelled):
             measuring.result()
