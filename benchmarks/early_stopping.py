@@ -2,18 +2,19 @@
 
 python -m benchmarks.early_stopping TASK [--seeds 3] [--trials 20]
 
-One campaign makes so many trials in full. Another stops runs early, and searches until its head scores as well
-on the dev split, or it has used as many evaluator seconds. Both heads are then certified.
+For each seed, two campaigns make the same number of trials, one with `stop_early` and one without. Both heads are
+then certified. The seconds are all that the search paid for: the baseline, the repeats and the audited stops too.
 """
 
 import argparse
 import tempfile
 from dataclasses import replace
 from pathlib import Path
+from statistics import fmean
 
+from benchmarks.search_tasks import remembering
 from trialforge.config.load import load_task
 from trialforge.config.run_options import RunOptions
-from trialforge.config.task import Budget
 from trialforge.flows.engine.certifying.certify import certify_head
 from trialforge.flows.engine.loop import run_campaign
 from trialforge.flows.engine.workers import in_thread
@@ -21,35 +22,26 @@ from trialforge.flows.setup.open import open_campaign
 from trialforge.state.messages import certificate_text
 
 
-def campaign_of(taskfile, home, seed, *, stop_early, trials, target=None, most_seconds=None):
-    """The head's dev score, and the evaluator seconds up to its promotion and in all."""
+def campaign_of(taskfile, home, seed, trials, known, *, stop_early):
+    """The search's evaluator seconds, and the certified gain."""
     task = taskfile.task
     progress = task.progress.model_copy(update={"stop_early": stop_early})
-    changed = task.model_copy(update={"progress": progress, "budget": Budget(target=target)})
-    taskfile = replace(taskfile, task=changed)
+    taskfile = replace(taskfile, task=task.model_copy(update={"progress": progress}))
     name = f"{'stopping' if stop_early else 'full'}-{seed}"
     options = RunOptions(home=home, campaign=name, trials=trials, slots=1, seed=seed, certify=False)
     with open_campaign(taskfile, options) as campaign:
-        state, reached = campaign.state, {}
-
-        def heed(_event):
-            if state.chain:
-                reached.setdefault(state.head.number, state.spent.evaluator_time)
-            if most_seconds and state.spent.evaluator_time >= most_seconds:  # a bound would make it frugal
-                campaign.bounds = campaign.bounds.model_copy(update={"trials": 0})
-
-        campaign.ledger.listeners.append(heed)
         run_campaign(campaign, in_thread)
-        score, seconds, searched = state.head.score, reached[state.head.number], state.spent.evaluator_time
+        seconds = campaign.state.spent.evaluator_time
     with open_campaign(taskfile, options, searching=False) as campaign:
+        campaign.evaluator.measure = remembering(campaign.evaluator.measure, known)
         certify_head(campaign, in_thread)
-        print(
-            f"{name}: {state.spent.trials} trials, {len(state.by_label['stopped_early'])} stopped; "
-            f"the head scores {score:.5g} after {seconds:.0f} of {searched:.0f} evaluator seconds; "
-            f"{certificate_text(campaign.state.certificate, task.metric.name)}",
-            flush=True,
-        )
-    return score, seconds, searched
+        state = campaign.state
+    print(
+        f"{name}: {len(state.by_label['stopped_early'])} stopped, {len(state.chain) - 1} kept, "
+        f"{seconds:.0f} evaluator seconds; {certificate_text(state.certificate, task.metric.name)}",
+        flush=True,
+    )
+    return seconds, state.certificate.gain if len(state.chain) > 1 else 0
 
 
 def main():
@@ -57,20 +49,22 @@ def main():
     parser.add_argument("task")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--trials", type=int, default=20)
+    parser.add_argument("--home", type=Path, help="keep the campaigns in this empty folder")
     given = parser.parse_args()
-    full = stopping = 0
+    full, stopping, known = [], [], {}
     with tempfile.TemporaryDirectory() as folder:
-        taskfile = load_task(given.task, home := Path(folder))
+        taskfile = load_task(given.task, home := given.home or Path(folder))
         for seed in range(1, given.seeds + 1):
-            score, seconds, most = campaign_of(taskfile, home, seed, stop_early=False, trials=given.trials)
-            found, needed, spent = campaign_of(
-                taskfile, home, seed, stop_early=True, trials=10**6, target=score, most_seconds=most
+            for found in (stopping, full):
+                found.append(
+                    campaign_of(taskfile, home, seed, given.trials, known, stop_early=found is stopping)
+                )
+            (ours, our_gain), (theirs, their_gain) = (
+                map(fmean, zip(*arm, strict=True)) for arm in (stopping, full)
             )
-            as_good = taskfile.task.metric.sign * (found - score) >= 0
-            full, stopping = full + seconds, stopping + (needed if as_good else spent)
-            short = "" if as_good else " (it fell short on this seed, so its seconds are a lower bound)"
             print(
-                f"{seed} seeds: stopping took {stopping / full:.2f} of the evaluator seconds{short}",
+                f"{seed} seeds: stopping took {ours / theirs:.2f} of the evaluator seconds, "
+                f"for a mean certified gain of {our_gain:.4f} against {their_gain:.4f}",
                 flush=True,
             )
 

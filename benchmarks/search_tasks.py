@@ -1,6 +1,6 @@
 """Search policies on a bundled task with the tuner, in the real loop and at an equal number of evaluations.
 
-python -m benchmarks.search_tasks TASK [--seeds 5] [--evaluations 40]
+python -m benchmarks.search_tasks TASK [--seeds 5] [--evaluations 40] [--only NAME ...]
 
 After each seed it prints each arm's mean gain so far: that of its last head, on fresh seeds and sealed data.
 """
@@ -58,7 +58,7 @@ def remembering(measure, known):
     """Arms that have agreed so far ask for the same runs, which are then paid for once."""
 
     def once(code, *, seed, split, **rest):
-        if (key := (folder_digest(code), seed, split)) not in known:
+        if (key := (folder_digest(code), seed, split)) not in known or known[key].starved:
             known[key] = measure(code, seed=seed, split=split, **rest)
         return known[key]
 
@@ -102,10 +102,10 @@ def gain_of(arm, taskfile, home, seed, evaluations, known):
         return task.metric.sign * (judged(state.head) - judged(state.baseline))
 
 
-def against(gains, greedy):
-    """The mean, and the paired difference from greedy with its 95% interval."""
-    differences = [ours - theirs for ours, theirs in zip(gains, greedy, strict=True)]
-    if gains is greedy or len(gains) < 2:
+def against(gains, first):
+    """The mean, and the paired difference from the first arm with its 95% interval."""
+    differences = [ours - theirs for ours, theirs in zip(gains, first, strict=True)]
+    if gains is first or len(gains) < 2:
         return f"{fmean(gains):.4f}"
     margin = student.ppf(0.975, len(gains) - 1) * stdev(differences) / math.sqrt(len(gains))
     return f"{fmean(gains):.4f} ({fmean(differences):+.4f} ± {margin:.4f})"
@@ -116,14 +116,15 @@ def main():
     parser.add_argument("task")
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--evaluations", type=int, default=40)
+    parser.add_argument("--only", nargs="+", choices=ARMS, default=list(ARMS))
     given = parser.parse_args()
-    gains, known = {arm: [] for arm in ARMS}, {}
+    gains, known = {arm: [] for arm in given.only}, {}
     with tempfile.TemporaryDirectory() as home:
         taskfile = load_task(given.task, Path(home))
         for seed in range(1, given.seeds + 1):
             for arm, found in gains.items():
                 found.append(gain_of(arm, taskfile, Path(home), seed, given.evaluations, known))
-            row = "; ".join(f"{arm} {against(found, gains['greedy'])}" for arm, found in gains.items())
+            row = "; ".join(f"{arm} {against(found, gains[given.only[0]])}" for arm, found in gains.items())
             print(f"{seed} seeds: {row}", flush=True)
 
 

@@ -13,10 +13,10 @@ from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
 
-from benchmarks.history import LONG, MIDDLE, SHORT, measure_history
-from benchmarks.peers import PEERS, install, measure_peer
-from benchmarks.throughput_load import MODEL_SECONDS, SLOTS, WARM_UP, WORK_SECONDS, Figures
-from benchmarks.throughput_ours import Subject, prefect_server
+from benchmarks.throughput.history import LONG, MIDDLE, SHORT, measure_history
+from benchmarks.throughput.load import MODEL_SECONDS, SLOTS, WARM_UP, WORK_SECONDS, Figures
+from benchmarks.throughput.ours import Subject, prefect_server
+from benchmarks.throughput.peers import PEERS, install, measure_peer
 from trialforge.errors import HarnessFault
 from trialforge.sandbox.bubblewrap import bubblewrap_problem
 from trialforge.sandbox.choose import open_sandbox

@@ -7,10 +7,10 @@ import sys
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from benchmarks.throughput_load import GOAL, PROGRAM, SLOTS, Figures, Meter
+from benchmarks.throughput.load import GOAL, PROGRAM, SLOTS, Figures, Meter
 
 HERE = Path(__file__).resolve().parent
-ENVIRONMENTS = HERE.parent / "build/peers"
+ENVIRONMENTS = HERE.parents[1] / "build/peers"
 
 
 @dataclass(frozen=True)
@@ -62,8 +62,8 @@ def measure_peer(name: str, folder: Path, trials: int) -> Figures:
     folder.mkdir(parents=True)
     walls = "bwrap --dev-bind / / --proc /proc --unshare-net --unshare-pid --die-with-parent"
     done = subprocess.run(
-        [*walls.split(), sys.executable, "-m", "benchmarks.peers", name, folder, str(trials)],
-        cwd=HERE.parent,
+        [*walls.split(), sys.executable, "-m", "benchmarks.throughput.peers", name, folder, str(trials)],
+        cwd=HERE.parents[1],
         stdout=subprocess.PIPE,
         check=False,
     )

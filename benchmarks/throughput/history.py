@@ -3,9 +3,9 @@
 import subprocess
 import time
 
-from benchmarks.history_synthetic import lengthen
-from benchmarks.throughput_load import Figures
-from benchmarks.throughput_ours import Subject
+from benchmarks.throughput.history_synthetic import lengthen
+from benchmarks.throughput.load import Figures
+from benchmarks.throughput.ours import Subject
 
 SHORT, MIDDLE, LONG = 100, 1_000, 10_000
 _OPENINGS = 3

@@ -3,7 +3,7 @@
 import tempfile
 from pathlib import Path
 
-from benchmarks.lcbench_data import EPOCHS, SPACE, START
+from benchmarks.lcbench.data import EPOCHS, SPACE, START
 from tests.support.lineages import Story, make_task, workbench
 from trialforge import events
 from trialforge.agents.brief.build import build_brief

@@ -16,56 +16,16 @@ from statistics import fmean, stdev
 
 import optuna
 
-from benchmarks import lcbench_ours
-from benchmarks.lcbench_data import EPOCHS, SPACE, START, Problem, data_sets
-
-PRUNERS = {
-    "": optuna.pruners.NopPruner,
-    ", median pruner": optuna.pruners.MedianPruner,
-    ", successive halving": partial(
-        optuna.pruners.SuccessiveHalvingPruner, min_resource=3, reduction_factor=3
-    ),
-    ", Hyperband": partial(optuna.pruners.HyperbandPruner, min_resource=3, max_resource=EPOCHS),
-}
-REPORTED = (3, 4, 6, 9, 11, 18, 27, 39)
-"""The rungs of Optuna's pruners, and the epochs at which the product judges a run."""
-SAMPLERS = {"TPE": optuna.samplers.TPESampler, "GP": optuna.samplers.GPSampler}
-
-
-def optuna_search(sampler, pruner, problem, seed, epochs):
-    """It begins with the same start, and its answer is the best finished trial."""
-    study = optuna.create_study(
-        study_name=f"seed {seed}", direction="maximize", sampler=sampler(seed=seed), pruner=pruner()
-    )
-    study.enqueue_trial(START)
-    spent, best = 0, -math.inf
-    while spent < epochs:
-        trial = study.ask()
-        settings = {
-            name: (trial.suggest_int if isinstance(span["low"], int) else trial.suggest_float)(name, **span)
-            for name, span in SPACE.items()
-        }
-        for epoch, value in enumerate(problem.run(settings), start=1):
-            spent += 1
-            if pruner is not optuna.pruners.NopPruner and epoch in REPORTED:
-                trial.report(value, epoch)
-                if trial.should_prune():
-                    study.tell(trial, state=optuna.trial.TrialState.PRUNED)
-                    break
-        else:
-            study.tell(trial, value)
-            if value > best:
-                best = value
-                yield spent, settings
-
+from benchmarks.lcbench import ours, peer_optuna
+from benchmarks.lcbench.data import EPOCHS, START, Problem, data_sets
 
 ARMS = {
-    "trialforge": partial(lcbench_ours.search, progress=True),
-    "trialforge, no progress": partial(lcbench_ours.search, progress=False),
+    "trialforge": partial(ours.search, progress=True),
+    "trialforge, no progress": partial(ours.search, progress=False),
     **{
-        name + suffix: partial(optuna_search, sampler, pruner)
-        for name, sampler in SAMPLERS.items()
-        for suffix, pruner in PRUNERS.items()
+        name + suffix: partial(peer_optuna.search, sampler, pruner)
+        for name, sampler in peer_optuna.SAMPLERS.items()
+        for suffix, pruner in peer_optuna.PRUNERS.items()
     },
 }
 
@@ -76,11 +36,11 @@ def shares(arm, problem, seed, budgets):
     return [problem.share([head for spent, head in heads if spent <= runs * EPOCHS][-1]) for runs in budgets]
 
 
-def cell(found, ours):
+def cell(found, first):
     """The mean, and the paired difference from the first arm with its standard error."""
-    if found == ours or len(found) < 2:
+    if found == first or len(found) < 2:
         return f"{fmean(found):.3f}"
-    differences = [theirs - our for theirs, our in zip(found, ours, strict=True)]
+    differences = [theirs - our for theirs, our in zip(found, first, strict=True)]
     return (
         f"{fmean(found):.3f} ({fmean(differences):+.3f} ± {stdev(differences) / math.sqrt(len(found)):.3f})"
     )
@@ -104,15 +64,15 @@ def main():
         print(f"\nNoise {noise}, {len(sets)} data sets, {given.seeds} seeds\n")
         print(f"| search | {' | '.join(f'{runs} runs' for runs in given.runs)} | CPU seconds |")
         print("|---" * (len(given.runs) + 2) + "|")
-        ours = None
+        first = None
         for arm in given.only:
             began = time.process_time()
             rows = [
                 shares(arm, Problem(given.folder, one, noise, seed), seed, given.runs) for one, seed in cases
             ]
             columns = list(zip(*rows, strict=True))
-            ours = ours or columns
-            cells = " | ".join(map(cell, columns, ours))
+            first = first or columns
+            cells = " | ".join(map(cell, columns, first))
             print(f"| {arm} | {cells} | {time.process_time() - began:.0f} |", flush=True)
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import yaml
 
-from benchmarks.throughput_load import GOAL, PROGRAM, SLOTS, Figures, Meter, WaitingMeter
+from benchmarks.throughput.load import GOAL, PROGRAM, SLOTS, Figures, Meter, WaitingMeter
 from tests.support.histories import write
 from tests.support.prefect_server import NO_TELEMETRY
 from tests.support.toy import TRIALFORGE

@@ -9,7 +9,7 @@ import random
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from benchmarks.throughput_ours import TEAM
+from benchmarks.throughput.ours import TEAM
 from trialforge import events
 from trialforge.lineage.git.repository import Repository
 from trialforge.lineage.home import CampaignFolder
