@@ -3,7 +3,7 @@
 python -m benchmarks.early_stopping TASK [--seeds 3] [--trials 20]
 
 For each seed, two campaigns make the same number of trials, one with `stop_early` and one without. Both heads are
-then certified. The seconds are all that the search paid for: the baseline, the repeats and the audited stops too.
+then certified. The seconds are those of all the search's evaluations, the baseline's and the repeats among them.
 """
 
 import argparse
@@ -31,7 +31,7 @@ def campaign_of(taskfile, home, seed, trials, known, *, stop_early):
     options = RunOptions(home=home, campaign=name, trials=trials, slots=1, seed=seed, certify=False)
     with open_campaign(taskfile, options) as campaign:
         run_campaign(campaign, in_thread)
-        seconds = campaign.state.spent.evaluator_time
+        seconds = sum(run.seconds for trial in campaign.state.trials for run in trial.evaluations)
     with open_campaign(taskfile, options, searching=False) as campaign:
         campaign.evaluator.measure = remembering(campaign.evaluator.measure, known)
         certify_head(campaign, in_thread)

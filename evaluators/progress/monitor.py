@@ -102,9 +102,8 @@ class RunMonitor:
         if not self._log.size:  # a sandbox from a plug-in may not pass the output on as it comes
             self._printed("stdout", outcome.stdout.encode())
             self._printed("stderr", outcome.stderr.encode())
-        if self._source:  # the last line may lack its end
-            self._source.printed("stdout", b"\n")
-            self._source.printed("stderr", b"\n")
+        if self._source:
+            self._source.end()
         deadline = time.monotonic() + _LAST_READ_SECONDS
         while self._read() and time.monotonic() < deadline:
             pass

@@ -41,6 +41,9 @@ class Source(Protocol):
     def read(self) -> list[Point] | None:
         """The next points, in a bounded time. None once all that has been written is read."""
 
+    def end(self) -> None:
+        """The run is over, so a last line without its end counts too."""
+
 
 def source_for(progress: Progress, workdir: Path) -> Source:
     if progress.pattern:
@@ -82,19 +85,29 @@ class PrintedLines:
     def read(self) -> list[Point] | None:
         return [self._waiting.popleft() for _ in range(len(self._waiting))] or None
 
+    def end(self) -> None:
+        for stream in self._streams:
+            self.printed(stream, b"\n")
+
 
 class JsonLines:
     def __init__(self, workdir: Path) -> None:
         self._workdir, self._offset, self._lines = workdir, 0, _Lines()
+        self._ending = b""
 
     def printed(self, stream: str, data: bytes) -> None:
         pass
 
     def read(self) -> list[Point] | None:
-        if not (data := _read_inside(self._workdir, PurePosixPath(PROGRESS_FILE), self._offset)):
-            return None
+        data = _read_inside(self._workdir, PurePosixPath(PROGRESS_FILE), self._offset)
         self._offset += len(data)
-        return [point for line in self._lines.add(data) for point in _json_points(line)]
+        lines = self._lines.add(data or self._ending)
+        return (
+            [point for line in lines for point in _json_points(line.rstrip(", "))] if data or lines else None
+        )
+
+    def end(self) -> None:
+        self._ending = b"\n"
 
 
 def _json_points(line: str) -> Iterator[Point]:
@@ -145,6 +158,9 @@ class EventFiles:
         files = islice((file for file in self._files(1000) if file not in self._earlier), _MOST_EVENT_FILES)
         points = [point for file in files for record in self._records(file) for point in _scalars(record)]
         return points if self._offsets != before else None
+
+    def end(self) -> None:
+        pass
 
     def _files(self, most_folders: int | None) -> Iterator[PurePosixPath]:
         for folder, folders, names in islice(os.walk(self._folder), most_folders):

@@ -32,7 +32,11 @@ def curve(level, steps=100, seconds_per_step=1.0):
 
 
 def test_lines_are_read_as_scripts_write_them_and_the_rest_is_skipped(tmp_path):
-    lines = ['\ufeff{"step": 1, "loss": 3}', "[" * 5000, '{"step": 2, "loss": "2.5", "note": "x", "lr": NaN}']
+    lines = [
+        '\ufeff{"step": 1, "loss": 3},',
+        "[" * 5000,
+        '{"step": 2, "loss": "2.5", "note": "x", "lr": NaN}',
+    ]
     lines += [
         '{"step": 2, "loss": 9}',
         '{"loss": 9}',
@@ -40,7 +44,7 @@ def test_lines_are_read_as_scripts_write_them_and_the_rest_is_skipped(tmp_path):
         '{"step": 1e999, "loss": 9}',
         '{"step": 3, "loss": 2e0}',
     ]
-    (tmp_path / PROGRESS_FILE).write_text("\r\n".join(lines) + "\n")
+    (tmp_path / PROGRESS_FILE).write_text("\r\n".join(lines))
     failure, monitor = followed(tmp_path)
     assert (failure, [(c.name, c.steps, c.values) for c in monitor.curves]) == (
         None,
