@@ -71,7 +71,12 @@ def render(name: str, overrides: Path | None, /, **values: object) -> str:
 
 def values_used(name: str, overrides: Path | None) -> set[str]:
     """The names of the values that the prompt file itself reads."""
-    return jinja2.meta.find_undeclared_variables(_environment(overrides).parse(_load(name, overrides)[0]))
+    return set(_undeclared(_load(name, overrides)[0]))
+
+
+@lru_cache(maxsize=32)
+def _undeclared(source: str) -> frozenset[str]:
+    return frozenset(jinja2.meta.find_undeclared_variables(_environment(None).parse(source)))
 
 
 def check_prompts(overrides: Path | None) -> None:

@@ -3,11 +3,13 @@
 import glob
 import json
 import logging
+import tempfile
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
+from functools import cache
 from pathlib import Path
 
 import duckdb
@@ -75,11 +77,9 @@ def _cache(folder: CampaignFolder, tables: dict[str, list[Row]], stamp: str) -> 
     write_whole(folder.rows / "stamp", stamp)
 
 
-def _build(target: Path, stamps: dict[CampaignFolder, str]) -> None:
-    draft = target.with_name("lineage.draft")
-    for leftover in (draft, draft.with_name("lineage.draft.wal")):
-        leftover.unlink(missing_ok=True)
-    readable = [folder for folder, stamp in stamps.items() if stamp]
+@contextmanager
+def _writing(draft: Path) -> Iterator[duckdb.DuckDBPyConnection]:
+    """One transaction on a database file."""
     with duckdb.connect(config={"threads": 1, "temp_directory": f"{draft}.tmp"}) as connection:
         connection.execute("SET enable_progress_bar = false")
         # DuckDB 1.x clients need the older format. Small groups, written as they fill, keep prompts out of memory.
@@ -87,14 +87,32 @@ def _build(target: Path, stamps: dict[CampaignFolder, str]) -> None:
             f"ATTACH {quoted(draft)} AS lineage (STORAGE_VERSION 'v1.0.0', ROW_GROUP_SIZE 2048)"
         )
         connection.execute("USE lineage")
-        if connection.execute(
-            "FROM duckdb_settings() WHERE name = 'write_buffer_row_group_count'"
-        ).fetchall():
+        with suppress(duckdb.CatalogException):  # an older DuckDB lacks this setting
             connection.execute("SET write_buffer_row_group_count = 1")
         connection.begin()
-        create_schema(connection)
-        connection.execute("CREATE SCHEMA meta; CREATE TABLE meta.sources (campaign TEXT, stamp TEXT)")
-        connection.execute(f"CREATE TABLE meta.format AS SELECT {DATABASE_FORMAT} AS version")
+        yield connection
+        connection.commit()
+        connection.execute("CHECKPOINT lineage")
+
+
+@cache
+def _empty_database() -> bytes:
+    """Made once, since the schema and its comments cost more than a small campaign's rows."""
+    with tempfile.TemporaryDirectory(prefix="trialforge-schema-") as folder:
+        with _writing(file := Path(folder, "empty.duckdb")) as connection:
+            create_schema(connection)
+            connection.execute("CREATE SCHEMA meta; CREATE TABLE meta.sources (campaign TEXT, stamp TEXT)")
+            connection.execute(f"CREATE TABLE meta.format AS SELECT {DATABASE_FORMAT} AS version")
+        return file.read_bytes()
+
+
+def _build(target: Path, stamps: dict[CampaignFolder, str]) -> None:
+    draft = target.with_name("lineage.draft")
+    for leftover in (draft, draft.with_name("lineage.draft.wal")):
+        leftover.unlink(missing_ok=True)
+    readable = [folder for folder, stamp in stamps.items() if stamp]
+    draft.write_bytes(_empty_database())
+    with _writing(draft) as connection:
         audited = audit_stamp(target.parent)
         for name, stamp in ({folder.name: stamp for folder, stamp in stamps.items()} | audited).items():
             connection.execute(f"INSERT INTO meta.sources VALUES ({quoted(name)}, {quoted(stamp)})")
@@ -106,8 +124,6 @@ def _build(target: Path, stamps: dict[CampaignFolder, str]) -> None:
                 connection.execute(
                     f"INSERT INTO {table} ({', '.join(row)}) VALUES ({'?, ' * len(row)})", [*row.values()]
                 )
-        connection.commit()
-        connection.execute("CHECKPOINT lineage")
     # A log left by a user's client would be replayed onto the new file.
     target.with_name(f"{target.name}.wal").unlink(missing_ok=True)
     draft.replace(target)
@@ -120,9 +136,13 @@ def _fill(connection: duckdb.DuckDBPyConnection, table: str, folders: list[Campa
     if table == "model_calls":
         connection.execute(MODEL_CALLS.format(journals=listed([folder.journal for folder in folders])))
         return
+    if not (
+        filled := [path for folder in folders if (path := folder.rows / f"{table}.jsonl").stat().st_size]
+    ):
+        return
     described = connection.execute(f"DESCRIBE {table}").fetchall()
     columns = ", ".join(f"{quoted(name)}: {quoted(kind)}" for name, kind, *_ in described)
-    files = listed([folder.rows / f"{table}.jsonl" for folder in folders])
+    files = listed(filled)
     connection.execute(
         f"INSERT INTO {table} FROM read_json({files}, format = 'newline_delimited', columns = {{{columns}}})"
     )
