@@ -27,6 +27,10 @@ ARMS = {
         for name, sampler in peer_optuna.SAMPLERS.items()
         for suffix, pruner in peer_optuna.PRUNERS.items()
     },
+    **{
+        name: partial(peer_optuna.search, sampler, optuna.pruners.NopPruner)
+        for name, sampler in peer_optuna.QUICK_STARTS.items()
+    },
 }
 
 
@@ -36,8 +40,15 @@ def shares(arm, problem, seed, budgets):
     return [problem.share([head for spent, head in heads if spent <= runs * EPOCHS][-1]) for runs in budgets]
 
 
+def mean_shares(arm, given, data_set, noise):
+    """Over the seeds, which are not independent cases."""
+    seeds = range(100 * data_set, 100 * data_set + given.seeds)
+    found = [shares(arm, Problem(given.folder, data_set, noise, seed), seed, given.runs) for seed in seeds]
+    return [fmean(column) for column in zip(*found, strict=True)]
+
+
 def cell(found, first):
-    """The mean, and the paired difference from the first arm with its standard error."""
+    """The mean, and the paired difference from the first arm with its standard error over the data sets."""
     if found == first or len(found) < 2:
         return f"{fmean(found):.3f}"
     differences = [theirs - our for theirs, our in zip(found, first, strict=True)]
@@ -59,7 +70,6 @@ def main():
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
     sets = data_sets(given.folder)[given.half == "report" :: 2][: given.sets]
-    cases = [(data_set, 100 * data_set + seed) for data_set in sets for seed in range(given.seeds)]
     for noise in given.noise:
         print(f"\nNoise {noise}, {len(sets)} data sets, {given.seeds} seeds\n")
         print(f"| search | {' | '.join(f'{runs} runs' for runs in given.runs)} | CPU seconds |")
@@ -67,9 +77,7 @@ def main():
         first = None
         for arm in given.only:
             began = time.process_time()
-            rows = [
-                shares(arm, Problem(given.folder, one, noise, seed), seed, given.runs) for one, seed in cases
-            ]
+            rows = [mean_shares(arm, given, data_set, noise) for data_set in sets]
             columns = list(zip(*rows, strict=True))
             first = first or columns
             cells = " | ".join(map(cell, columns, first))

@@ -10,6 +10,10 @@ from optuna import pruners, samplers
 from benchmarks.lcbench.data import EPOCHS, SPACE, START
 
 SAMPLERS = {"TPE": samplers.TPESampler, "GP": samplers.GPSampler}
+QUICK_STARTS = {
+    f"{name}, 4 random starts": partial(kind, n_startup_trials=4) for name, kind in SAMPLERS.items()
+}
+"""With their default of 10, a search of 10 runs is all random."""
 PRUNERS = {
     "": pruners.NopPruner,
     ", median pruner": pruners.MedianPruner,
