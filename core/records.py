@@ -148,6 +148,8 @@ class Curve(Record):
     seconds: tuple[float, ...]
     """When each point was read, from the stage's start."""
     values: tuple[float, ...]
+    source: str | None = None
+    """Of the task's `progress` when it was read."""
 
     def outline(self, points: int) -> str:
         """So many of its points, evenly spread, as text."""

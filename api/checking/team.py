@@ -121,13 +121,17 @@ def night(campaign: Campaign, smoke_seconds: float) -> Night:
             return max(0, math.floor(spare / each + 1 - MARGIN))
         return max(0, math.floor((evaluator_seconds - fixed) / each))
 
+    def usable(time: float) -> float:
+        """What is left over in several slots does not add up to a run."""
+        return time * slots - (time % evaluation) * (slots - 1)
+
     scopes = (campaign.bounds, task.budget.total)
     most = [bounds.trials for bounds in scopes if bounds.trials is not None]
-    most += [fitting(bounds.time * slots) for bounds in scopes if bounds.time]
+    most += [fitting(usable(bounds.time)) for bounds in scopes if bounds.time]
     most += [fitting(bounds.evaluator_time) for bounds in scopes if bounds.evaluator_time]
     trials = min(most, default=None)
-    room = [seconds for b in scopes for seconds in (b.time and b.time * slots, b.evaluator_time) if seconds]
-    evaluations = min(room, default=_NIGHT_SECONDS * slots) / evaluation
+    room = [seconds for b in scopes for seconds in (b.time and usable(b.time), b.evaluator_time) if seconds]
+    evaluations = min(room, default=usable(_NIGHT_SECONDS)) / evaluation
 
     specs = [member.spec for member in campaign.team.values()]
     prices = {spec.name: _cost_of_a_proposal(spec) for spec in specs}
@@ -139,7 +143,7 @@ def night(campaign: Campaign, smoke_seconds: float) -> Night:
     return Night(
         trials=trials,
         evaluator_hours=None if trials is None else min([fixed + trials * each, *room]) / 3600,
-        trials_in_8_hours=fitting(_NIGHT_SECONDS * slots),
+        trials_in_8_hours=fitting(usable(_NIGHT_SECONDS)),
         evaluations=evaluations,
         nights_to_certify=nights_to_certify(task, evaluations),
         least_cost_usd=costs[0],

@@ -46,6 +46,11 @@ class Progress(Section):
         return self
 
     @property
+    def source(self) -> str:
+        """Curves of one name from two sources may be different numbers."""
+        return self.pattern or self.tensorboard or ""
+
+    @property
     def sign(self) -> int:
         """A value times this is better when it is higher."""
         return 1 if self.direction == "maximize" else -1

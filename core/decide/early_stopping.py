@@ -14,8 +14,6 @@ from trialforge.stats.curves import interpolate, jitter, level
 
 CHECKS = (1 / 20, 1 / 10, 1 / 5, 1 / 3, 1 / 2, 3 / 4)
 """Where a run is judged, as shares of the head's steps."""
-RECIPES = 2
-"""The bar is the lowest that so many of the best recipes set, so no one curve, forged or lucky, raises it."""
 CATCH_UP = 0.1
 """A run may trail by this share of what the head still gained after that step."""
 DEVIATIONS = 0.3
@@ -25,7 +23,8 @@ _FASTER = 1.25
 _LEAST_AUDITED, _AUDIT_COST = 0.02, 0.1
 _SCHEDULE = re.compile(
     r"warm_?(up|down)|cool_?down|schedul|anneal|cosine|(?<!weight_)(?<!weight)(?<!weight )decay"
-    r"|(?<![a-z])(steps|epochs|iters|iterations|(max|num|n|total)_(iter|epoch|step|tokens)|time_budget)(?![a-z])",
+    r"|(?<![a-z])(steps|epochs|iters|iterations|(max|num|n|total)_(iter|epoch|step|tokens)|time_budget)(?![a-z])"
+    r"|(?<![a-z])n(epoch|iter|step)s?(?![a-z])|^\W*epoch\s*(=|$)|\b(epoch|step|it\w*) in t?range|\bstep\s*/|\w_lr\(",
     re.IGNORECASE,
 )
 
@@ -76,7 +75,7 @@ class StopRule(Record):
 
 def is_schedule(text: str) -> bool:
     """Whether a name, or a line of code, is about how long a run is or how its rates change over it."""
-    return bool(_SCHEDULE.search(text))
+    return bool(_SCHEDULE.search(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", text)))
 
 
 def changes_schedule(trial: Trial, head: Trial) -> bool:
@@ -104,15 +103,16 @@ def stop_rule(state: State, task: Task, trial: Trial) -> StopRule | None:
     if trial.kind != "proposal":
         return None
     head = state.trials[present(trial.base)]
-    curves = _finished_curves(head, progress.name)
+    curves = _finished_curves(head, progress)
     if not curves or _needs_full_run(state, trial, head):
         return None
     sign, pace = progress.sign, curves[-1]
     end = sign * _level(curves, 1)
-    others = [state.trials[number] for number in state.leaders if number != head.number]
-    rivals = [(other, found) for other in others if (found := _finished_curves(other, progress.name))]
+    rivals = [
+        (other, found) for other in _witnesses(state, head) if (found := _finished_curves(other, progress))
+    ]
     lifted = []
-    for other, found in rivals[: RECIPES - 1]:
+    for other, found in rivals[:1]:
         # The head's curve may lead another's only as far as its score bears out.
         earned = _MOST_LIFT * task.metric.sign * (fmean(head.scores) - fmean(other.scores))
         lead = min(end - sign * _level(found, 1), earned * _curve_per_score(other, found))
@@ -121,7 +121,7 @@ def stop_rule(state: State, task: Task, trial: Trial) -> StopRule | None:
     for share in CHECKS:
         step = _step(pace, share)
         ours = sign * _level(curves, share)
-        bar = min([ours, *(sign * _level(found, share) + lift for found, lift in lifted)])
+        bar = min([ours, *(sign * fmean(level(one, step) for one in found) + lift for found, lift in lifted)])
         noise = max(jitter(pace, step), _spread([curves, *(found for found, _ in lifted)], share))
         bar -= CATCH_UP * max(end - ours, 0) + DEVIATIONS * math.sqrt(2) * noise
         audited = max(_LEAST_AUDITED, min(_AUDIT_COST * share / (1 - share), 0.2))
@@ -132,6 +132,29 @@ def stop_rule(state: State, task: Task, trial: Trial) -> StopRule | None:
     ratio = _curve_per_score(head, curves)
     rule = StopRule(sign=sign, checks=tuple(checks.values()), pace=pace, curve_per_score=ratio, draw=draw)
     return rule if checks else None
+
+
+def _witnesses(state: State, head: Trial) -> list[Trial]:
+    """The recipes whose curve may lower the bar, best first, so that no one curve, forged or lucky, sets it.
+
+    An edit of code may have forged the curve for all that build on it, so they are older than the head's last one.
+    """
+    edit = head
+    while edit.parent is not None and edit.proposal and edit.proposal.constants:
+        edit = state.trials[edit.parent]
+    numbers = [number for number in state.leaders if number != head.number]
+    if edit.base is not None:
+        numbers = [*(number for number in numbers if number < edit.number), edit.base]
+    return [state.trials[number] for number in numbers]
+
+
+def head_without_curve(progress: Progress | None, head: Trial) -> str | None:
+    if not (progress and progress.stop_early) or _finished_curves(head, progress):
+        return None
+    return (
+        f"The head has no curve of {progress.name} as `progress` reads it, "
+        "so no run is stopped for trailing until the head is run again or replaced."
+    )
 
 
 def missing_curve(progress: Progress | None, baseline: Trial) -> str | None:
@@ -150,16 +173,18 @@ def missing_curve(progress: Progress | None, baseline: Trial) -> str | None:
     return f"The baseline reported fewer than three points of {progress.name}, so no run can be stopped early. {cure}"
 
 
-def _finished_curves(trial: Trial, name: str) -> list[Curve]:
+def _finished_curves(trial: Trial, progress: Progress) -> list[Curve]:
     """Of its latest runs that were scored."""
     runs = [run for run in trial.full_runs if run.score is not None][-5:]
-    return [curve for run in runs for curve in run.curves if curve.name == name and len(curve.steps) > 2]
+    named = (curve for run in runs for curve in run.curves if curve.name == progress.name)
+    return [curve for curve in named if len(curve.steps) > 2 and curve.source in (None, progress.source)]
 
 
 def _curve_per_score(trial: Trial, curves: Sequence[Curve]) -> float:
     """How far the curve moves when the score moves by 1, if both change by the same share."""
     score = fmean(trial.scores)
-    return abs(_level(curves, 1) / score) if score else 0
+    ratio = abs(_level(curves, 1) / score) if score else 0
+    return ratio if 1e-100 < ratio < 1e100 else 0  # a forged one could overflow what is divided by it
 
 
 def _step(curve: Curve, share: float) -> float:

@@ -63,6 +63,7 @@ class State:
         self.name = ""
         self.seed = 0
         self.has_run = False
+        self.has_been_frugal = False
         self.current = Epoch()
         self.run: events.RunStarted | None = None
         """The run that has not ended: it is going on, or it was killed."""
@@ -174,7 +175,7 @@ class State:
                 self.caveats |= dict.fromkeys(event.caveats)
                 self._begin_run()
             case events.MadeFrugal():
-                self.frugal = True
+                self.frugal = self.has_been_frugal = True
             case events.RunEnded():
                 self.run, self.ended = None, event if event.end else self.ended
             case events.RestartUndone() if self.before_restart:

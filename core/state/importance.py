@@ -54,7 +54,8 @@ def importances(trials: Sequence[Trial]) -> list[Importance]:
         values = [trial.parameters.get(name) for trial in scored]
         numbers = [value for value in values if isinstance(value, int | float)]
         if len(numbers) == len(values):
-            places = rankdata(numbers) / len(numbers)
+            order = {number: place for place, number in enumerate(sorted(numbers))}  # NumPy takes no huge int
+            places = rankdata([order[number] for number in numbers]) / len(numbers)
             kernels.append(np.exp(-(((places[:, None] - places) / _LENGTH) ** 2)))
         else:
             kernels.append(np.array([[one == other for other in values] for one in values], dtype=float))

@@ -1,5 +1,6 @@
 """Finds, in what a run printed, a pattern that reads its curve."""
 
+import math
 import re
 from itertools import pairwise
 
@@ -47,8 +48,14 @@ def _is_for(name: str, text: str) -> str:
 
 
 def _rising_points(pattern: str, text: str) -> int:
-    """None count where the step starts again and again, as a batch's number does in each epoch."""
+    """None count where the step starts again and again, as a batch's number does in each epoch.
+
+    Nor where `nan` stands for a value that was not measured, since that would end every run as diverged.
+    """
     reader = PrintedLines("", re.compile(pattern))
     reader.printed("stdout", f"{text}\n".encode(errors="replace"))
-    steps = [point.step for point in reader.read() or ()]
+    points = reader.read() or []
+    if not all(math.isfinite(point.value) for point in points):
+        return 0
+    steps = [point.step for point in points]
     return 0 if any(after < before for before, after in pairwise(steps)) else len(set(steps))

@@ -44,11 +44,11 @@ class _Series:
         if len(self._kept) >= self._most:
             self._kept, self._stride = self._kept[::2], 2 * self._stride
 
-    def curve(self, name: str) -> Curve | None:
+    def curve(self, name: str, source: str | None = None) -> Curve | None:
         if self._latest is None:
             return None
         steps, seconds, values = zip(*dict.fromkeys([*self._kept, self._latest]), strict=True)
-        return Curve(name=name, steps=steps, seconds=seconds, values=values)
+        return Curve(name=name, steps=steps, seconds=seconds, values=values, source=source)
 
 
 class _Log:
@@ -124,7 +124,8 @@ class RunMonitor:
 
     @property
     def curves(self) -> tuple[Curve, ...]:
-        return tuple(curve for name, series in self._series.items() if (curve := series.curve(name)))
+        source = self._progress.source if self._progress else None
+        return tuple(curve for name, series in self._series.items() if (curve := series.curve(name, source)))
 
     @property
     def log(self) -> str:

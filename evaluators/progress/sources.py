@@ -22,10 +22,13 @@ _CHUNK = 2**18
 _LONGEST_LINE = 10_000
 _MOST_WAITING = 100_000
 _MOST_EVENT_FILES = 32
+_MOST_TAGS = 10_000
 _LARGEST_EVENT = 2**16
 """A larger one is a graph or an image, and is skipped unread."""
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
-_NUMBER = re.compile(r"[-+]?(?:nan|inf|(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)", re.IGNORECASE)
+_NUMBER = re.compile(
+    r"[-+]?(?:(?:nan|inf(?:inity)?)(?![a-z])|(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)", re.IGNORECASE
+)
 
 
 class Point(NamedTuple):
@@ -126,8 +129,8 @@ def _json_points(line: str) -> Iterator[Point]:
 
 
 def _quoted_number(value: object) -> float | None:
-    if isinstance(value, str) and _NUMBER.fullmatch(text := value.removesuffix("inity")):
-        return float(text)
+    if isinstance(value, str) and _NUMBER.fullmatch(value):
+        return float(value)
     return None
 
 
@@ -149,6 +152,7 @@ class EventFiles:
         self._earlier = set(self._files(None))
         """Those that came with the recipe."""
         self._offsets: dict[PurePosixPath, int] = {}
+        self._first_folders: dict[str, PurePosixPath] = {}
 
     def printed(self, stream: str, data: bytes) -> None:
         pass
@@ -156,11 +160,23 @@ class EventFiles:
     def read(self) -> list[Point] | None:
         before = dict(self._offsets)
         files = islice((file for file in self._files(1000) if file not in self._earlier), _MOST_EVENT_FILES)
-        points = [point for file in files for record in self._records(file) for point in _scalars(record)]
+        points = [
+            self._named(point, file.parent)
+            for file in files
+            for record in self._records(file)
+            for point in _scalars(record)
+        ]
         return points if self._offsets != before else None
 
     def end(self) -> None:
         pass
+
+    def _named(self, point: Point, folder: PurePosixPath) -> Point:
+        """Keras writes the same tags in train/ and in validation/. The first folder to report one keeps its name."""
+        if len(self._first_folders) < _MOST_TAGS:
+            self._first_folders.setdefault(point.name, folder)
+        first = self._first_folders.get(point.name, folder)
+        return point if folder == first else point._replace(name=f"{folder.name}/{point.name}")
 
     def _files(self, most_folders: int | None) -> Iterator[PurePosixPath]:
         for folder, folders, names in islice(os.walk(self._folder), most_folders):

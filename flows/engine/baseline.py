@@ -7,7 +7,7 @@ import threading
 from trialforge import events
 from trialforge.config.load import TaskFile
 from trialforge.decide.budget import Ending
-from trialforge.decide.early_stopping import missing_curve
+from trialforge.decide.early_stopping import head_without_curve, missing_curve
 from trialforge.decide.gates import with_time_gate
 from trialforge.decide.next_step import baseline_runs, decide_baseline, noise_warning
 from trialforge.decide.next_trial import fresh_seed
@@ -116,6 +116,8 @@ def measure_baseline(campaign: Campaign, launch: Launch) -> Ending | None:
     """Gives the run's end if the baseline does not stand afterwards."""
     state, task, number = campaign.state, campaign.task, campaign.state.epoch
     if state.chain:
+        if warning := head_without_curve(task.progress, state.head):
+            log.warning("%s", warning)
         return None
     if state.trials[number].tree is None and state.task:
         forked = state.task.forked_from

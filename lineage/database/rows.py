@@ -65,7 +65,10 @@ def _campaign_row(state: State, *, held: bool) -> Row:
 
 def curve_rows(run: Evaluation | RunningCurves) -> list[Row]:
     which = {"trial": run.trial, "seed": run.seed, "purpose": run.purpose, "split": run.split}
-    return [which | dict(curve) | {"running": isinstance(run, RunningCurves)} for curve in run.curves]
+    return [
+        which | curve.model_dump(exclude={"source"}) | {"running": isinstance(run, RunningCurves)}
+        for curve in run.curves
+    ]
 
 
 def _parameter_row(trial: Trial) -> Row:

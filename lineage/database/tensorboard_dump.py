@@ -16,8 +16,8 @@ def dump_tensorboard(state: State, output: Path) -> dict[str, int]:
     """A folder for each evaluation that has a curve, and one for the trials' scores. Gives each file's points."""
     if output.exists() and (not output.is_dir() or any(output.iterdir())):
         raise BadInput(f"{output} already exists and is not an empty folder. Choose another --tensorboard.")
-    runs = [run for trial in state.trials for run in trial.evaluations if run.curves]
-    folders = {f"trial-{run.trial}/{run.purpose}-{run.seed}": _curves(run) for run in runs}
+    runs = [*(run for trial in state.trials for run in trial.evaluations), *state.side_runs]
+    folders = {f"trial-{run.trial}/{run.purpose}-{run.seed}": _curves(run) for run in runs if run.curves}
     folders["trials"] = [
         (tag, trial.number, (trial.finished_at or trial.started_at).timestamp(), trial.score)
         for trial in state.trials

@@ -36,7 +36,7 @@ def nights_to_certify(task: Task, runs: float) -> tuple[int, int] | None:
         return None
     first, later = (
         1 if needed <= LARGEST_RESERVE * (runs - 1) else 1 + math.ceil(needed / each_night)
-        for needed in (2 * seeds, 2 * seeds if task.timed else seeds)
+        for needed in (2 * seeds, 2 * seeds if task.timed else seeds + 1)
     )
     return first, later
 

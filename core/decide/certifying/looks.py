@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import count, islice
 
 from trialforge.config.task import Task
+from trialforge.decide.certifying.reuse import reusable_seeds
 from trialforge.decide.next_trial import fresh_seed
 from trialforge.events import RECIPE
 from trialforge.records import Evaluation, Trial, present
@@ -47,14 +48,6 @@ def seeds_of_look(state: State, task: Task, relatives: Sequence[State], wanted: 
         (seed for seed in drawn if seed not in used and seed not in begun), max(0, wanted - len(begun))
     )
     return list(dict.fromkeys([*ours, *begun, *more]))
-
-
-def reusable_seeds(state: State, task: Task) -> list[int]:
-    """Those on which certificates have run the baseline. The search never saw them, so a frugal run uses them again."""
-    if not state.frugal or task.timed:  # times compare only side by side
-        return []
-    runs = (run for run in state.side_runs if run.purpose == "certificate" and run.trial == state.epoch)
-    return list(dict.fromkeys(run.seed for run in runs))
 
 
 def _earlier_seeds(state: State, relatives: Sequence[State], in_look: set[int]) -> set[int]:

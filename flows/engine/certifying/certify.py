@@ -1,11 +1,13 @@
 """Measures the head against the baseline on fresh seeds and the sealed split."""
 
 import logging
+from collections.abc import Sequence
 
 from trialforge import events
 from trialforge.decide.budget import Ending, certificate_needs
 from trialforge.decide.certifying.certificate import certificate_seeds, certify
 from trialforge.decide.certifying.looks import fresh_runs, next_look, seeds_of_look, stands
+from trialforge.decide.certifying.reuse import reuse_of
 from trialforge.decide.trial_plan import EvaluationRequest
 from trialforge.evaluators.legality.fixed_seeds import FixedSeeds, fixed_seeds
 from trialforge.events import FAILED_ENDS
@@ -15,6 +17,7 @@ from trialforge.flows.engine.evaluating.measure import measure_all
 from trialforge.flows.engine.workers import Launch
 from trialforge.lineage.forks import relatives_of
 from trialforge.records import Certificate, present
+from trialforge.state.fold import State
 
 log = logging.getLogger(__name__)
 
@@ -52,34 +55,56 @@ def certify_head(campaign: Campaign, launch: Launch) -> Ending | None:
 
     seeds = seeds_of_look(state, task, relatives, look.seeds or certificate_seeds(task))
     done = dict(zip((head, baseline), fresh_runs(state, relatives), strict=True))
-    orders = [
-        EvaluationRequest(trial, "certificate", seed, task.certificate_split, reseed=fixed[trial].places)
+    wanted = [(baseline, seed) for seed in reuse_of(state, seeds).control]
+    wanted += [
+        (trial, seed)
         for index, seed in enumerate(seeds)
         # Going first by turns evens out a machine that drifts.
         for trial in ((head, baseline) if index % 2 else (baseline, head))
         if not stands(done[trial].get(seed), look.runs, reseeding=bool(fixed[trial].places))
     ]
-    if ending := measure_all(campaign, launch, orders):
-        return ending
+    while True:
+        orders = [
+            EvaluationRequest(trial, "certificate", seed, task.certificate_split, reseed=fixed[trial].places)
+            for trial, seed in dict.fromkeys(wanted)
+        ]
+        if ending := measure_all(campaign, launch, orders):
+            return ending
+        certificate = _certificate(campaign, relatives, seeds, fixed)
+        if not (wanted := [(baseline, seed) for seed in reuse_of(state, seeds).to_run_again(certificate)]):
+            record(events.Certified(certificate=certificate))
+            return None
+        log.info("The baseline does not score as it did in an earlier certificate, so it runs again.")
 
+
+def _certificate(
+    campaign: Campaign, relatives: Sequence[State], seeds: list[int], fixed: dict[int, FixedSeeds]
+) -> Certificate:
+    """From the runs so far."""
+    state = campaign.state
+    head, baseline = state.head.number, state.baseline.number
     head_runs, baseline_runs = (
         [runs[seed] for seed in seeds if seed in runs] for runs in fresh_runs(state, relatives)
     )
     certificate = certify(
-        task,
+        campaign.task,
         head=head,
         baseline=baseline,
-        look=look.number,
+        look=present(state.look).number,
         head_runs=head_runs,
         baseline_runs=baseline_runs,
         searched=(state.head.scores, state.baseline.scores),
         search_runs=state.head.full_runs,
         refusals=fixed[head].refusals,
     )
-    doubts = gain_notes(campaign, certificate, head_runs, baseline_runs)
-    notes = (*certificate.notes, *(fixed[head].notes or fixed[baseline].notes), *state.caveats, *doubts)
-    record(events.Certified(certificate=certificate.model_copy(update={"notes": notes})))
-    return None
+    notes = (
+        *certificate.notes,
+        *(fixed[head].notes or fixed[baseline].notes),
+        *reuse_of(state, seeds).notes,
+        *state.caveats,
+        *gain_notes(campaign, certificate, head_runs, baseline_runs),
+    )
+    return certificate.model_copy(update={"notes": notes})
 
 
 def _fixed_seeds(campaign: Campaign) -> dict[int, FixedSeeds]:

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.lineages import Story, make_task
 from trialforge.config.progress import Progress
-from trialforge.decide.early_stopping import stop_rule
+from trialforge.decide.early_stopping import head_without_curve, is_schedule, stop_rule
 from trialforge.errors import BadInput
 from trialforge.evaluators.progress.find_pattern import find_progress
 from trialforge.evaluators.progress.monitor import RunMonitor
@@ -86,6 +86,20 @@ def test_dumped_events_are_read_by_tensorboard_and_as_a_curve(tmp_path):
     assert followed(tmp_path, tensorboard="runs")[1].curves == ()  # these came with the recipe
 
 
+@pytest.mark.service
+def test_one_tag_in_two_folders_makes_two_curves(tmp_path):
+    pytest.importorskip("tensorboard")
+    story = Story(curves=[curve(3)])
+    story.trial("llm", scores=[4], curves=[curve(4, 200)])
+    _, monitor = followed(
+        tmp_path, lambda: dump_tensorboard(story.state, tmp_path / "runs"), tensorboard="runs"
+    )
+    assert [(one.name, one.steps[-1]) for one in monitor.curves[:2]] == [
+        ("loss", 100),
+        ("search-0/loss", 200),
+    ]
+
+
 def test_events_without_the_package_name_the_extra(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "tensorboard.compat.proto.event_pb2", None)
     with pytest.raises(BadInput, match=re.escape("trialforge[tensorboard]")):
@@ -109,6 +123,13 @@ def test_the_pattern_is_found_in_logs_of_common_shapes(tmp_path, line, name):
     [read] = followed(tmp_path, printed=log, **found.model_dump())[1].curves
     assert (read.name, read.steps[-1], read.values[-1], len(read.steps)) == (name, 12, 8.5, 12)
     assert find_progress("final loss 1.5 after step 100") is None
+
+
+def test_a_placeholder_or_a_word_in_a_log_is_no_divergence(tmp_path):
+    log = "".join(f"step {n}: loss {20 - n}, val_loss {'nan' if n % 3 else n}\n" for n in range(1, 13))
+    found = find_progress(log)
+    assert found.name == "loss"
+    assert followed(tmp_path, printed=f"{log}step 13: loss info saved", **found.model_dump())[0] is None
 
 
 def stopped(story, candidate, diff="", idea="An idea.", **links):
@@ -141,3 +162,41 @@ def test_a_heads_curve_stops_rivals_only_as_far_as_its_score_bears_it_out(score,
     story = Story(curves=[curve(3)])
     story.trial("llm", "A keep.", [score], "keep", curves=[curve(1)])
     assert stopped(story, curve(2.5, 50)) == stops
+
+
+def test_a_forged_curve_stops_no_rival_through_its_heirs_or_its_steps():
+    story = Story(curves=[curve(3)])
+    story.trial("llm", "A keep.", [2.99], "keep", curves=[curve(1)])
+    story.trial("llm", "Its heir.", [2.995], curves=[curve(1)])
+    story.trial("tuner", Proposal(hypothesis="Tuned.", constants={"A": 1}), [2.98], "keep", curves=[curve(1)])
+    assert not stopped(story, curve(2.5, 50)) and stopped(story, curve(4, 50))
+    shrunk = curve(3).model_copy(update={"steps": [n / 100 for n in range(1, 101)], "seconds": [0] * 100})
+    story = Story(curves=[curve(3)])
+    story.trial("llm", "A keep.", [2.99], "keep", curves=[shrunk])
+    assert not stopped(story, curve(2, 1))
+
+
+def test_a_curve_that_ends_near_zero_overflows_nothing():
+    story = Story(curves=[curve(0).model_copy(update={"values": [1e-320] * 100})])
+    assert stopped(story, curve(4, 10))
+
+
+def test_a_curve_that_was_read_another_way_sets_no_bar():
+    story = Story(curves=[curve(3).model_copy(update={"source": "runs"})])
+    assert not stopped(story, curve(4, 10))
+    assert "no run is stopped" in head_without_curve(Progress(**LOSS), story.state.head)
+    assert head_without_curve(Progress(**LOSS, tensorboard="runs"), story.state.head) is None
+
+
+def test_a_schedule_is_known_as_scripts_spell_it():
+    lines = [
+        "+for epoch in range(20):",
+        "+EPOCH = 20",
+        "EPOCH",
+        "numEpochs",
+        "NEPOCHS",
+        "niters",
+        "OneCycleLR(o)",
+    ]
+    assert all(map(is_schedule, [*lines, "lr = base * (1 - step / total)"]))
+    assert not any(map(is_schedule, ["weightDecay", "STEP_SIZE", "optimizer.step()", "for x in range(3):"]))

@@ -4,7 +4,7 @@ from tests.support.curves import curve_task
 from tests.support.toy import column, run_in_threads, setting, toy_task
 from trialforge import api
 from trialforge.config.load import load_task
-from trialforge.decide.certifying.looks import reusable_seeds
+from trialforge.decide.certifying.reuse import reusable_seeds
 from trialforge.evaluators.evaluator import Evaluator
 from trialforge.lineage.home import existing_campaign, find_home
 from trialforge.lineage.journal.ledger import read_state
@@ -42,9 +42,26 @@ def test_six_runs_a_night_make_four_trials_and_certificates_add_up(tmp_path):
     third = run_in_threads(task, slots=1)
     assert (third.certificate.verdict, certificate_runs()) == ("improved", [0] * 5 + [1] * 5)
     run_in_threads(task, slots=1)
-    run_in_threads(task, slots=1, trials=0)
+    certificate = api.certify("toy", sandbox="process")
     assert column("head", "certificates", order="look") == [1, 5]
-    assert certificate_runs() == [0] * 5 + [1] * 5 + [5] * 5
+    assert certificate_runs() == [0] * 6 + [1] * 5 + [5] * 5
+    assert any("4 of the baseline's runs are from an earlier" in note for note in certificate.notes)
+
+
+def test_a_machine_that_got_better_since_the_baseline_ran_earns_no_certificate(tmp_path, monkeypatch):
+    task = toy_task(tmp_path, [setting(A=5.001), setting(A=5.002)], jitter=0.01, budget=SIX_RUNS)
+    measure, shift = Evaluator.measure, [0]
+
+    def drifting(*given, **named):
+        found = measure(*given, **named)
+        return found.model_copy(update={"score": found.score + shift[0]})
+
+    monkeypatch.setattr(Evaluator, "measure", drifting)
+    run_in_threads(task, slots=1, trials=0)
+    for head, shift[0] in ((1, -1), (2, -2)):
+        assert run_in_threads(task, slots=1, trials=1, certify=False).head == head
+        certificate = api.certify("toy", sandbox="process")
+        assert (certificate.verdict, abs(certificate.gain) < 0.1) == ("not_shown", True)
 
 
 def test_a_curve_makes_room_for_more_trials(tmp_path):
@@ -56,7 +73,7 @@ def test_check_finds_the_curve_and_counts_the_nights(tmp_path):
     checked = api.check(
         curve_task(tmp_path, [], progress=None, noise=None, budget=SIX_RUNS), sandbox="process"
     )
-    assert (checked.night.trials, checked.night.nights_to_certify) == (4, (3, 2))
+    assert (checked.night.trials, checked.night.nights_to_certify) == (4, (3, 3))
     assert checked.suggested_progress.startswith('progress: {name: "loss", direction: minimize, pattern:')
 
 
@@ -69,3 +86,8 @@ def test_a_timed_certificate_runs_the_baseline_again(tmp_path):
     task = load_task(path, find_home()).task
     timed = task.model_copy(update={"metric": task.metric.model_copy(update=metric)})
     assert reusable_seeds(state, task) and not reusable_seeds(state, timed)
+
+
+def test_time_that_is_left_over_in_several_slots_makes_no_run(tmp_path):
+    task = toy_task(tmp_path, [], jitter=0.01, budget={"time": 1.5 * HOUR})
+    assert api.check(task, sandbox="process", slots=4).night.evaluations == 4.5
