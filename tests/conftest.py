@@ -3,9 +3,9 @@ import os
 import pytest
 
 pytest_plugins = [
-    "tests.support.prefect_server",
-    "tests.support.s3_server",
-    "tests.support.sandboxes",
+    "tests.support.services.prefect_server",
+    "tests.support.services.s3_server",
+    "tests.support.services.sandboxes",
     "tests.support.skips",
 ]
 

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import psutil
 
-from tests.support.scripted_model import Request, Response, ScriptedModel, calls, says
+from tests.support.services.scripted_model import Request, Response, ScriptedModel, calls, says
 
 SLOTS = 4
 MODEL_SECONDS = WORK_SECONDS = 2

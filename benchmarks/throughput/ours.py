@@ -13,7 +13,7 @@ import yaml
 
 from benchmarks.throughput.load import GOAL, PROGRAM, SLOTS, Figures, Meter, WaitingMeter
 from tests.support.histories import write
-from tests.support.prefect_server import NO_TELEMETRY
+from tests.support.services.prefect_server import NO_TELEMETRY
 from tests.support.toy import TRIALFORGE
 from trialforge.flows.prefect_runtime.server import ChildServer
 from trialforge.lineage.home import CampaignFolder

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.scripted_model import ScriptedModel, calls, edit
+from tests.support.services.scripted_model import ScriptedModel, calls, edit
 from tests.support.toy import cli, cli_json, column, run_in_threads, toy_task
 from trialforge import api
 from trialforge.decide.controls import compare_arms

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.prefect_api import Api, soon
-from tests.support.prefect_server import PREFECT, in_background
-from tests.support.prefect_ui import open_browser, submit_form
+from tests.support.services.prefect_api import Api, soon
+from tests.support.services.prefect_server import PREFECT, in_background
+from tests.support.services.prefect_ui import open_browser, submit_form
 from tests.support.toy import column, run_in_threads, setting, toy_task
 from trialforge import api
 from trialforge.lineage.home import CampaignFolder

@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 from tests.support.kills import survive_kills
-from tests.support.scripted_model import ScriptedModel, edit
+from tests.support.services.scripted_model import ScriptedModel, edit
 from tests.support.toy import TRIALFORGE, cli, cli_json, column, setting, toy_task, wait_until
 from trialforge import api
 

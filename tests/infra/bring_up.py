@@ -19,9 +19,9 @@ import docker
 import httpx
 import yaml
 
-from tests.support.enclosed import ENCLOSE, is_enclosed
-from tests.support.sandboxes import own_engine
-from tests.support.stand_in_images import import_image, python_image, repack
+from tests.support.services.enclosed import ENCLOSE, is_enclosed
+from tests.support.services.sandboxes import own_engine
+from tests.support.services.stand_in_images import import_image, python_image, repack
 from tests.support.toy import wait_until
 from trialforge import api
 

@@ -9,7 +9,7 @@ import sys
 import pytest
 from typer.testing import CliRunner
 
-from tests.support.prefect_api import Api, soon
+from tests.support.services.prefect_api import Api, soon
 from tests.support.toy import cli, run_in_threads
 from trialforge import api
 from trialforge.cli.main import app

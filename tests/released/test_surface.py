@@ -6,7 +6,7 @@ import jinja2
 import pytest
 
 from tests.released.surface import PARTS, breaks, released, value_facts
-from tests.support.scripted_model import ScriptedModel, calls, edit
+from tests.support.services.scripted_model import ScriptedModel, calls, edit
 from tests.support.toy import run_in_threads, setting, toy_task
 from trialforge import api
 

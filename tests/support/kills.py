@@ -7,7 +7,7 @@ import time
 from collections import Counter
 from itertools import count
 
-from tests.support.scripted_model import ScriptedModel
+from tests.support.services.scripted_model import ScriptedModel
 from tests.support.toy import column, toy_task, wait_until
 from trialforge import api
 from trialforge.lineage.home import CampaignFolder

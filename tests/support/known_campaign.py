@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 
 from tests.support.histories import commit_all
-from tests.support.scripted_model import ScriptedModel, edit
+from tests.support.services.scripted_model import ScriptedModel, edit
 from tests.support.toy import run_in_threads, toy_task
 from trialforge import api
 from trialforge.lineage.home import CampaignFolder

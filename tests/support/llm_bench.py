@@ -3,7 +3,7 @@
 import threading
 from types import SimpleNamespace
 
-from tests.support.scripted_model import edit
+from tests.support.services.scripted_model import edit
 from trialforge.agents.llm.specialist import LlmSpecialist
 from trialforge.agents.protocol import Workbench
 from trialforge.config.specialists import LlmSpec

@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from tests.support.agent_server import HYPOTHESIS, agent_server
+from tests.support.services.agent_server import HYPOTHESIS, agent_server
 from tests.support.toy import column, run_in_threads, setting, toy_task
 
 pytestmark = pytest.mark.service

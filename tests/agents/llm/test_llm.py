@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.lineages import Story, make_task, workbench
 from tests.support.llm_bench import GOOD, SOURCE, Lab, specialist
-from tests.support.scripted_model import HANG, ScriptedModel, calls, edit, error, says
+from tests.support.services.scripted_model import HANG, ScriptedModel, calls, edit, error, says
 from trialforge.config.specialists import LlmSpec
 from trialforge.errors import BadInput
 from trialforge.records import Evaluation, Failure, Proposal, Trial

@@ -11,7 +11,16 @@ from types import SimpleNamespace
 import pytest
 
 from tests.support.llm_bench import GOOD, Lab, specialist
-from tests.support.scripted_model import HANG, HANG_UP, USAGE, Response, ScriptedModel, calls, error, says
+from tests.support.services.scripted_model import (
+    HANG,
+    HANG_UP,
+    USAGE,
+    Response,
+    ScriptedModel,
+    calls,
+    error,
+    says,
+)
 from trialforge.agents.model.endpoint import find_endpoint
 from trialforge.config.specialists import LlmSpec
 from trialforge.errors import BadInput, Cancelled, ModelRefused, ModelUnavailable

@@ -12,8 +12,8 @@ from openai.types.shared import chat_model
 from pydantic import ValidationError
 
 from tests.support.llm_bench import GOOD, Lab, specialist
-from tests.support.scripted_model import Response, ScriptedModel, calls, error, events
-from tests.support.scripted_responses import NO_TOOLS, fault_in
+from tests.support.services.scripted_model import Response, ScriptedModel, calls, error, events
+from tests.support.services.scripted_responses import NO_TOOLS, fault_in
 from trialforge.agents.advisers.base import Adviser
 from trialforge.agents.model.client import Allowance, Model
 from trialforge.config.advisers import Reviewing
@@ -136,7 +136,7 @@ def test_a_server_that_ignores_the_schema_gets_it_in_chats_form_unless_it_refuse
     lab, monkeypatch, takes_it
 ):
     if takes_it:
-        monkeypatch.setattr("tests.support.scripted_responses.fault_in", lambda body: None)
+        monkeypatch.setattr("tests.support.services.scripted_responses.fault_in", lambda body: None)
     script = ["I would raise the rate.", json.dumps({"name": "LR", "value": 0.2})]
     with ScriptedModel(script, responses=True) as model:
         assert not lab.propose(specialist(model, api="responses", mode="schema")).gave_up

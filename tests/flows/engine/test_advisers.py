@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.scripted_model import ScriptedModel, error
+from tests.support.services.scripted_model import ScriptedModel, error
 from tests.support.toy import column, run_in_threads, setting, toy_task
 from trialforge import api
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.support.scripted_model import ScriptedModel, calls
-from tests.support.scripted_responses import NO_TOOLS
+from tests.support.services.scripted_model import ScriptedModel, calls
+from tests.support.services.scripted_responses import NO_TOOLS
 from tests.support.toy import column, run_in_threads
 
 GOLF = Path(__file__).parents[3] / "tasks/golf"

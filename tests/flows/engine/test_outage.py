@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 import psutil
 import pytest
 
-from tests.support.prefect_api import Api, Relay, soon
+from tests.support.services.prefect_api import Api, Relay, soon
 from tests.support.toy import TRIALFORGE, cli, toy_task
 from trialforge import api
 from trialforge.lineage.home import CampaignFolder

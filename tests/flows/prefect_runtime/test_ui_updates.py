@@ -5,7 +5,7 @@ from itertools import pairwise
 import pytest
 from markdown_it import MarkdownIt
 
-from tests.support.prefect_api import Api, soon
+from tests.support.services.prefect_api import Api, soon
 from tests.support.toy import run_in_threads, setting, toy_task
 from trialforge import api
 from trialforge.flows.prefect_runtime import markdown as pages

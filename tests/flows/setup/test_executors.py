@@ -8,11 +8,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.support.enclosed import is_enclosed, run_enclosed
 from tests.support.processes import running, unique_sleep
-from tests.support.ray_nodes import Nodes, needs_ray
-from tests.support.s3_server import BUCKET, variables
-from tests.support.slurm_cluster import needs_slurm, slurm_cluster
+from tests.support.services.enclosed import is_enclosed, run_enclosed
+from tests.support.services.ray_nodes import Nodes, needs_ray
+from tests.support.services.s3_server import BUCKET, variables
+from tests.support.services.slurm_cluster import needs_slurm, slurm_cluster
 from tests.support.toy import wait_until
 from tests.support.toy_task import ANSWER, HONEST_ERROR, NEVER, PREDICT, TRAIN, toy_task, write_files
 from trialforge.config.run_options import RunOptions

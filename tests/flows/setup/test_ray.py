@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
-from tests.support.enclosed import is_enclosed, run_enclosed
-from tests.support.ray_nodes import Nodes, needs_ray
+from tests.support.services.enclosed import is_enclosed, run_enclosed
+from tests.support.services.ray_nodes import Nodes, needs_ray
 from tests.support.toy import TRIALFORGE, cli, column, run_in_threads, setting, toy_task, wait_until
 from trialforge import api
 from trialforge.errors import BadInput

@@ -4,10 +4,10 @@ import subprocess
 
 import pytest
 
-from tests.support.enclosed import is_enclosed, run_enclosed
 from tests.support.lineages import make_task
 from tests.support.processes import running
-from tests.support.slurm_cluster import jobs, needs_slurm, slurm, slurm_cluster
+from tests.support.services.enclosed import is_enclosed, run_enclosed
+from tests.support.services.slurm_cluster import jobs, needs_slurm, slurm, slurm_cluster
 from tests.support.toy import TRIALFORGE, cli, column, run_in_threads, setting, toy_task, wait_until
 from trialforge import api
 from trialforge.errors import BadInput

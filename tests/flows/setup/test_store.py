@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.s3_server import SECRET
+from tests.support.services.s3_server import SECRET
 from tests.support.toy import cli, cli_json, run_in_threads, setting, toy_task, wait_until
 from trialforge import api
 from trialforge.errors import BadInput, HarnessFault, TrialforgeError

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.curves import curve_task
-from tests.support.prefect_server import free_port
+from tests.support.services.prefect_server import free_port
 from tests.support.toy import run_in_threads, setting, wait_until
 
 pytestmark = pytest.mark.service

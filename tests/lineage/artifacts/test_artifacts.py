@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.s3_server import BUCKET
+from tests.support.services.s3_server import BUCKET
 from tests.support.toy_task import write_files
 from trialforge.errors import TrialforgeError
 from trialforge.lineage.artifacts.store import LocalStore

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support.s3_server import SECRET
+from tests.support.services.s3_server import SECRET
 from trialforge.errors import BadInput, Cancelled, HarnessFault, TrialforgeError
 from trialforge.lineage import retry as outages
 from trialforge.lineage.artifacts.store import listing_digest

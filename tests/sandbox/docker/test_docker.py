@@ -9,7 +9,7 @@ import docker
 import pytest
 
 from tests.support.processes import eventually, running, unique_sleep
-from tests.support.sandboxes import own_engine
+from tests.support.services.sandboxes import own_engine
 from trialforge.errors import BadInput, HarnessFault
 from trialforge.sandbox.choose import open_sandbox
 from trialforge.sandbox.docker import container

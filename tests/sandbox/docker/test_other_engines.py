@@ -9,7 +9,7 @@ from pathlib import Path
 import docker
 import pytest
 
-from tests.support.stand_in_images import BASE, python_image, repack
+from tests.support.services.stand_in_images import BASE, python_image, repack
 from tests.support.toy import column, run_in_threads, setting, toy_task
 from trialforge import api as trialforge
 from trialforge.errors import BadInput

@@ -14,7 +14,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from tests.support import scripted_responses
+from tests.support.services import scripted_responses
 
 USAGE = {"prompt_tokens": 100, "completion_tokens": 20}
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.enclosed import is_enclosed
+from tests.support.services.enclosed import is_enclosed
 from tests.support.toy import wait_until
 
 CONFIGURATION = """\
