@@ -23,7 +23,7 @@ from trialforge.state.messages import certificate_text
 
 
 def campaign_of(taskfile, home, seed, trials, known, *, stop_early):
-    """The search's evaluator seconds, and the certified gain."""
+    """The search's evaluator seconds, and the gain that its certificate measures, whatever the verdict."""
     task = taskfile.task
     progress = task.progress.model_copy(update={"stop_early": stop_early})
     taskfile = replace(taskfile, task=task.model_copy(update={"progress": progress}))
@@ -41,7 +41,9 @@ def campaign_of(taskfile, home, seed, trials, known, *, stop_early):
         f"{seconds:.0f} evaluator seconds; {certificate_text(state.certificate, task.metric.name)}",
         flush=True,
     )
-    return seconds, state.certificate.gain if len(state.chain) > 1 else 0
+    if state.certificate.gain is None:
+        raise SystemExit(f"{name}: its certificate's runs failed, so there is no gain to compare.")
+    return seconds, state.certificate.gain
 
 
 def main():
@@ -64,7 +66,7 @@ def main():
             )
             print(
                 f"{seed} seeds: stopping took {ours / theirs:.2f} of the evaluator seconds, "
-                f"for a mean certified gain of {our_gain:.4f} against {their_gain:.4f}",
+                f"for a mean gain on the certificates of {our_gain:.4f} against {their_gain:.4f}",
                 flush=True,
             )
 

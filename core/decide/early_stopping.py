@@ -17,7 +17,8 @@ CHECKS = (1 / 20, 1 / 10, 1 / 5, 1 / 3, 1 / 2, 3 / 4)
 CATCH_UP = 0.1
 """A run may trail by this share of what the head still gained after that step."""
 DEVIATIONS = 0.3
-"""It may also trail by this many standard errors of the difference between two curves."""
+"""It may also trail by this many standard errors of the difference between two curves, over the share of the
+run that is left: a late stop saves little, so it needs more evidence."""
 _MOST_LIFT = 2.0
 _FASTER = 1.25
 _LEAST_AUDITED, _AUDIT_COST = 0.02, 0.1
@@ -123,7 +124,7 @@ def stop_rule(state: State, task: Task, trial: Trial) -> StopRule | None:
         ours = sign * _level(curves, share)
         bar = min([ours, *(sign * fmean(level(one, step) for one in found) + lift for found, lift in lifted)])
         noise = max(jitter(pace, step), _spread([curves, *(found for found, _ in lifted)], share))
-        bar -= CATCH_UP * max(end - ours, 0) + DEVIATIONS * math.sqrt(2) * noise
+        bar -= CATCH_UP * max(end - ours, 0) + DEVIATIONS / (1 - share) * math.sqrt(2) * noise
         audited = max(_LEAST_AUDITED, min(_AUDIT_COST * share / (1 - share), 0.2))
         if pace.steps[0] < step < pace.steps[-1]:
             checks[step] = Check(step=step, head=sign * ours, bar=sign * bar, audited_share=audited)

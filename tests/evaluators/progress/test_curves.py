@@ -200,3 +200,14 @@ def test_a_schedule_is_known_as_scripts_spell_it():
     ]
     assert all(map(is_schedule, [*lines, "lr = base * (1 - step / total)"]))
     assert not any(map(is_schedule, ["weightDecay", "STEP_SIZE", "optimizer.step()", "for x in range(3):"]))
+
+
+def test_a_lag_within_the_curves_noise_does_not_stop_a_run_that_is_nearly_done():
+    def jagged(level, steps):
+        smooth = curve(level, steps)
+        return smooth.model_copy(
+            update={"values": [x + 0.1 * (-1) ** n for n, x in enumerate(smooth.values)]}
+        )
+
+    story = Story(curves=[jagged(3, 100)])
+    assert not stopped(story, jagged(3.06, 75)) and stopped(story, jagged(3.2, 75))
