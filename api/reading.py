@@ -41,8 +41,8 @@ def show(campaign: str, trial: int | str, *, home: str | Path | None = None) -> 
         "self_reported": bool(state.task and state.task.self_reported),
         "evaluations": [evaluation_row(run) for run in runs],
         "parameters": found.parameters,
-        "curves": [row for run in (*runs, *running) for row in curve_rows(run)],
-        "head_curve": next((row for run in head_runs for row in curve_rows(run)), None),
+        "curves": curve_rows(*runs, *running),
+        "head_curve": next(iter(curve_rows(*head_runs)), None),
         "logs": [str(path) for run in runs if (path := log_path(folder, run)).is_file()],
     }
 

@@ -7,7 +7,7 @@ from statistics import fmean, median
 
 from trialforge.config.task import DEFAULT_TRIALS, Bounds, Task
 from trialforge.decide.certifying.certificate import affordable_seeds, certificate_seeds
-from trialforge.decide.certifying.looks import reusable_seeds
+from trialforge.decide.certifying.reuse import reusable_seeds
 from trialforge.decide.next_step import head_estimate
 from trialforge.events import End
 from trialforge.records import Evaluation, Trial
@@ -182,6 +182,6 @@ def certificate_needs(task: Task, state: State, head: Trial, slots: int) -> tupl
     """Its time and its evaluator time."""
     sides = seconds_per_run(head), seconds_per_run(state.baseline)
     seeds = certificate_seeds(task)
-    paid = min(len(reusable_seeds(state, task)), seeds)
+    paid = max(min(len(reusable_seeds(state, task)), seeds) - 1, 0)  # one is made again, as a control
     work = seeds * sum(sides) - paid * sides[1]
     return work / slots + max(sides) * (1 - 1 / slots), work

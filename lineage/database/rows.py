@@ -33,7 +33,7 @@ def rows_of(state: State, *, held: bool, running: Sequence[RunningCurves] = ()) 
         "campaigns": [_campaign_row(state, held=held)],
         "trials": [row | {"self_reported": self_reported} for row in _trial_rows(state)],
         "evaluations": [evaluation_row(run) | {"self_reported": self_reported} for run in runs],
-        "evaluation_curves": [row for run in (*runs, *running) for row in curve_rows(run)],
+        "evaluation_curves": curve_rows(*runs, *running),
         "trial_parameters": [_parameter_row(trial) for trial in state.trials if settings_of(trial)],
         "stops": [
             {"trial": run.trial, "won": state.trials[run.trial].won} | run.stop.model_dump()
@@ -63,10 +63,12 @@ def _campaign_row(state: State, *, held: bool) -> Row:
     return summarize(state, held=held).model_dump() | times | {"goal": state.task and state.task.goal}
 
 
-def curve_rows(run: Evaluation | RunningCurves) -> list[Row]:
-    which = {"trial": run.trial, "seed": run.seed, "purpose": run.purpose, "split": run.split}
+def curve_rows(*runs: Evaluation | RunningCurves) -> list[Row]:
     return [
-        which | curve.model_dump(exclude={"source"}) | {"running": isinstance(run, RunningCurves)}
+        run.model_dump(include={"trial", "seed", "purpose", "split"})
+        | curve.model_dump(exclude={"source"})
+        | {"running": isinstance(run, RunningCurves)}
+        for run in runs
         for curve in run.curves
     ]
 
