@@ -4,6 +4,7 @@ import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from trialforge.agents.brief.experiments import Moves
 from trialforge.agents.tuner.gaussian_process import Array, GaussianProcess
@@ -89,10 +90,21 @@ class JointSearch:
         return np.where(free, moved, self._here)
 
     def _fits(self, points: Array) -> Array:
-        chance = np.ones(len(points))
+        chance, steps = np.ones(len(points)), self._cost_steps(points)
         for cost, spent, limit in self._limits:
-            chance *= cost.chances((points - self._here) * self._width, spent, limit)
+            chance *= cost.chances(steps, spent, limit)
         return chance**4
+
+    def _cost_steps(self, points: Array) -> Array:
+        columns = []
+        for index, axis in enumerate(self._axes.values()):
+            step = (points[:, index, None] - self._here[index]) * self._width[index]
+            if axis.choices:
+                terms = np.array([axis.cost_terms(choice) for choice in axis.choices])
+                chosen = terms[_chosen(axis, points[:, index])]
+                step = (chosen - axis.cost_terms(axis.constant.value)) * (step != 0)
+            columns.append(step)
+        return np.hstack(columns)
 
     def _points(self, settings: Sequence[Mapping[str, bool | int | float | str]]) -> Array:
         places = [[axis.position(one[name]) for name, axis in self._axes.items()] for one in settings]
@@ -114,15 +126,19 @@ class JointSearch:
         places = self._low + point * self._width
         for index, (name, axis) in enumerate(self._axes.items()):
             if point[index] != self._here[index]:
-                count = len(axis.choices)
                 new = (
-                    axis.choices[min(int(max(point[index], 0) * count), count - 1)]
-                    if count
+                    axis.choices[_chosen(axis, point)[index]]
+                    if axis.choices
                     else axis.value(float(places[index]))
                 )
                 if new != axis.constant.value:
                     moves[name] = (axis.constant.value, new)
         return moves
+
+
+def _chosen(axis: Axis, coordinates: Array) -> NDArray[np.int_]:
+    """The index of the choice that each coordinate falls on."""
+    return (coordinates * len(axis.choices)).clip(0, len(axis.choices) - 1).astype(int)
 
 
 def _ends(axis: Axis) -> tuple[float, float]:

@@ -52,8 +52,13 @@ class Axis:
         return math.isfinite(self.high)
 
     @property
+    def is_amount(self) -> bool:
+        """False for choices such as names and switches, of which none is twice another."""
+        return all(map(_is_positive, self.choices))
+
+    @property
     def costs_time(self) -> bool:
-        return self.scale != "choice" and self.anchor >= 1 and self.suggests(f"{_WORK}|{_CAPACITY}")
+        return self.is_amount and self.anchor >= 1 and self.suggests(f"{_WORK}|{_CAPACITY}")
 
     @property
     def costs_size(self) -> bool:
@@ -77,6 +82,14 @@ class Axis:
             return self.position(self.anchor) - 2
         size = abs(float(value))
         return math.log2(size / (1 - size) if self.scale == "odds" else size)
+
+    def cost_terms(self, value: Value) -> list[float]:
+        """What the logarithm of a time or a size is taken to be linear in."""
+        if self.scale != "choice":
+            return [self.position(value)]
+        if self.is_amount:
+            return [math.log2(float(value if _is_positive(value) else self.choices[0]))]
+        return [float(value == choice) for choice in self.choices]
 
     def value(self, position: float) -> Value:
         """The readable value nearest to a position, inside the range."""
@@ -147,6 +160,10 @@ def axis_for(constant: Constant, given: Range | None, seen: Collection[Value] = 
 
 def _suggests(constant: Constant, pattern: str) -> bool:
     return bool(re.search(f"(^|_)({pattern})(_|$)", "_".join(words(constant.names[0]))))
+
+
+def _is_positive(value: Value) -> bool:
+    return not isinstance(value, str | bool) and value > 0
 
 
 def _two_digits(number: float) -> float:

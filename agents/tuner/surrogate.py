@@ -1,6 +1,7 @@
 """What the experiments so far say about an edit: its gain, and whether it will run within the limits."""
 
 import math
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from statistics import fmean, median
 from typing import NamedTuple
@@ -104,9 +105,10 @@ class Cost:
             if (after := self.spent(item.trial)) and (before := self.spent(item.base)):
                 rows.append(self._steps(item.moves))
                 ratios.append(math.log2(after / before))
-        steps = np.array(rows).reshape(-1, len(axes))
-        guess = np.array([0.7 * suspected(axis) for axis in axes.values()])
-        doubt = np.array([0.3 if suspected(axis) or axis.whole else 0.05 for axis in axes.values()])
+        terms = [axis for axis in axes.values() for _ in axis.cost_terms(axis.constant.value)]
+        steps = np.array(rows).reshape(-1, len(terms))
+        guess = np.array([0.7 * suspected(axis) for axis in terms])
+        doubt = np.array([0.3 if suspected(axis) or axis.whole or axis.choices else 0.05 for axis in terms])
         self.scatter = 0.1 if metric == "run_seconds" else 0.04
         self.covariance = np.linalg.inv(np.diag(doubt**-2) + steps.T @ steps / self.scatter**2)
         self.powers = guess + self.covariance @ steps.T @ (np.array(ratios) - steps @ guess) / self.scatter**2
@@ -124,20 +126,22 @@ class Cost:
         return float(self.chances(self._steps(edit)[None, :], spent, limit)[0])
 
     def chances(self, steps: Array, spent: float | None, limit: float) -> Array:
-        """The same for many edits, each a row of its steps along the axes."""
+        """The same for many edits, each a row of its changes in the axes' `cost_terms`."""
         if not spent:
             return np.ones(len(steps))
-        steps = steps * [axis.scale != "choice" for axis in self.axes.values()]
         spread = np.sqrt(((steps @ self.covariance) * steps).sum(axis=1) + self.scatter**2)
         chances: Array = ndtr((math.log2(limit / spent) - steps @ self.powers) / spread)
         return chances
 
     def _steps(self, moves: Moves) -> Array:
-        steps = np.zeros(len(self.axes))
-        for column, (name, axis) in enumerate(self.axes.items()):
-            if name in moves and axis.scale != "choice":
-                steps[column] = axis.position(moves[name][1]) - axis.position(moves[name][0])
-        return steps
+        steps: list[float] = []
+        for name, axis in self.axes.items():
+            if name in moves:
+                old, new = map(axis.cost_terms, moves[name])
+                steps += map(operator.sub, new, old)
+            else:
+                steps += [0] * (1 if axis.is_amount else len(axis.choices))
+        return np.array(steps)
 
 
 class Limit(NamedTuple):

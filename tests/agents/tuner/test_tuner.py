@@ -218,6 +218,22 @@ def test_with_ranges_it_moves_all_settings_at_once_and_keeps_within_the_time_lim
     assert len(story.state.by_label["train_budget_overrun"]) <= 3
 
 
+@pytest.mark.parametrize("choices", [[8, 16], ["int8", "half"], [False, True]])
+@pytest.mark.parametrize("others", ["ABC", ""], ids=["wide", "local"])
+def test_it_learns_that_a_choice_breaks_a_limit(tmp_path, choices, others):
+    small, large = choices
+    ranges = {name: {"low": 0.0, "high": 10.0} for name in others} | {"FORMAT": {"choices": choices}}
+
+    def landscape(values):
+        if values["FORMAT"] == large:
+            return Failure(label="train_budget_overrun", feedback="", measured=10, limit=10)
+        return sum((values[name] - 7) ** 2 for name in "ABC"), {"run_seconds": 8}
+
+    start = {**dict.fromkeys("ABC", 1.0), "FORMAT": small}
+    story, _ = tune(tuner(ranges=ranges), tmp_path, start, landscape, trials=20)
+    assert len(story.state.by_label["train_budget_overrun"]) <= 3
+
+
 @pytest.mark.parametrize(("lags", "way"), [((0.1, 3.0), -1), ((3.0, 0.1), 1)])
 def test_it_learns_from_runs_that_were_stopped_early(tmp_path, lags, way):
     story, stopped = Story(), Failure(label="stopped_early", feedback="")
