@@ -64,13 +64,15 @@ def unlinked_bytes(pids: Iterable[int], device: int) -> int:
     return sum(sizes.values())
 
 
-def _own_share(pid: int, resident: int) -> int:
+def _own_share(process: psutil.Process) -> int:
     """Pages that forks share count once, and mapped files, which the kernel can drop, not at all."""
     with suppress(OSError):
-        rollup = Path(f"/proc/{pid}/smaps_rollup").read_text()
+        rollup = Path(f"/proc/{process.pid}/smaps_rollup").read_text()
         if shares := re.findall(r"^Pss_(?:Anon|Shmem):\s+(\d+)", rollup, re.MULTILINE):
             return 1024 * sum(map(int, shares))
-    return resident
+    with suppress(psutil.Error):  # read again, since it may have ended
+        return int(process.memory_info().rss)
+    return 0
 
 
 def measure(processes: Iterable[psutil.Process], memory_cap: int) -> ResourceUsage:
@@ -79,8 +81,8 @@ def measure(processes: Iterable[psutil.Process], memory_cap: int) -> ResourceUsa
         with suppress(psutil.Error):
             memory = process.memory_info()
             threads += process.num_threads()
-            resident[process.pid] = memory.rss
+            resident[process] = memory.rss
             private += memory.rss - getattr(memory, "shared", 0)
     if sum(resident.values()) > memory_cap:  # only then is the slow, exact count worth its price
-        private = sum(_own_share(pid, size) for pid, size in resident.items())
+        private = sum(map(_own_share, resident))
     return ResourceUsage(private, threads)

@@ -21,7 +21,7 @@ x = torch.full([8], group.get_rank() + 1.0, device=os.environ["DEVICE"])
 if group.get_rank() == 0:
     x = torch.compile(lambda x: 2 * x + 1)(x)
 group.all_reduce(x := x.cpu())
-print("sum", int(x[0]), flush=True)
+os.write(1, b"sum %d;" % int(x[0]))  # in one write, since both ranks print at once
 group.destroy_process_group()
 """
 
