@@ -104,7 +104,8 @@ class LocalCommand(Running):
             while living := self._living() or self._living(after=0.005):
                 if time.monotonic() > deadline:
                     raise HarnessFault(f"process {living[0].pid} survives SIGKILL; check its disk or GPU")
-                for process in living:
+                # The leader first: it could exit with 0 on seeing its children end.
+                for process in sorted(living, key=lambda process: process.pid != self._child.pid):
                     with suppress(psutil.Error):
                         process.kill()
                 time.sleep(0.002)

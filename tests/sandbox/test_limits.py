@@ -8,11 +8,13 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
+import psutil
 import pytest
 
 from tests.support.processes import eventually, running, unique_sleep
 from trialforge.errors import Cancelled, HarnessFault
 from trialforge.sandbox.choose import open_sandbox
+from trialforge.sandbox.host.process_tree import EnclosedProcessTree
 from trialforge.sandbox.protocol import Runtime
 
 MB = 10**6
@@ -124,6 +126,16 @@ def test_the_disk_cap_stops_a_command_that_is_still_running(run, then):
     fill = "(mkdir -p $i/d; cd $i; head -c 2000000 /dev/urandom >d/f; {}; sleep 60) & sleep 0.05"
     outcome = run(f"for i in 1 2; do {fill.format(then)}; done; wait", caps={"disk": 3 * MB})
     assert (outcome.ending, outcome.exit_code) == ("disk", 137)
+
+
+def test_a_killed_command_has_no_time_to_exit_well_when_its_children_die(run, monkeypatch):
+    kill, members = psutil.Process.kill, EnclosedProcessTree.members
+    monkeypatch.setattr(psutil.Process, "kill", lambda process: (kill(process), time.sleep(0.05)))
+    monkeypatch.setattr(
+        EnclosedProcessTree, "members", lambda *given: sorted(members(*given), key=lambda found: -found.pid)
+    )
+    outcome = run("sleep 60 & wait", caps={"seconds": 0.3})
+    assert (outcome.ending, outcome.exit_code) == ("timeout", 137)
 
 
 def test_a_crash_on_a_machine_whose_disk_is_full_is_no_result(run, monkeypatch):
