@@ -31,7 +31,7 @@ def receiving_curves(bucket: Bucket, key: str, listener: CurveListener) -> Itera
         latest = b""
         while not done.wait(_POLL_SECONDS):
             with suppress(TrialforgeError, Cancelled):
-                if (sent := bucket.read(key)) != latest:
+                if (sent := bucket.read(key)) not in (latest, b""):  # a put that was cut leaves it empty
                     listener(_CURVES.validate_json(latest := sent))
 
     threading.Thread(target=receive, name="curves", daemon=True).start()

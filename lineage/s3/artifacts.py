@@ -39,7 +39,7 @@ class BucketStore:
             self._bucket.upload(self._key(digest), draft)
 
     def has(self, digest: str) -> bool:
-        return bool(_DIGEST.fullmatch(digest)) and self._bucket.has(self._key(digest))
+        return bool(_DIGEST.fullmatch(digest)) and bool(self._bucket.size(self._key(digest)))
 
     def intact(self, digest: str) -> bool:
         with self._draft() as draft:
@@ -58,7 +58,7 @@ class BucketStore:
             self._bucket.delete(self._key(digest))
 
     def digests(self) -> list[str]:
-        keys = (stored.key for stored in self._bucket.listing(f"{self._prefix}/"))
+        keys = (stored.key for stored in self._bucket.uploaded(f"{self._prefix}/"))
         names = (key.removeprefix(f"{self._prefix}/").removesuffix(".tar") for key in keys)
         return [name for name in names if _DIGEST.fullmatch(name)]
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import boto3
 from boto3.exceptions import Boto3Error
@@ -85,13 +86,19 @@ class Bucket:
             ]
         return sorted(found, key=lambda stored: stored.key)
 
+    def uploaded(self, start: str) -> list[Stored]:
+        """Our own objects. None is empty, but SeaweedFS keeps an empty one if a put is cut before its body."""
+        return [stored for stored in self.listing(start) if stored.size]
+
     def has(self, key: str) -> bool:
+        return self.size(key) is not None
+
+    def size(self, key: str) -> int | None:
         try:
             with self._asking(key):
-                self._client.head_object(Bucket=self.name, Key=self._prefix + key)
+                return self._client.head_object(Bucket=self.name, Key=self._prefix + key)["ContentLength"]
         except Missing:
-            return False
-        return True
+            return None
 
     def read(self, key: str) -> bytes:
         with self._asking(key):
@@ -102,12 +109,17 @@ class Bucket:
             self._client.put_object(Bucket=self.name, Key=self._prefix + key, Body=content)
 
     def create(self, key: str, content: bytes) -> bool:
-        """False if the key is taken. Of all who try at once, one succeeds."""
+        """False if the key is taken, and not by an empty object. Of all who try at once, one succeeds."""
+        if self._write_if(key, content, IfNoneMatch="*"):
+            return True
+        with self._asking(key):
+            taken = self._client.head_object(Bucket=self.name, Key=self._prefix + key)
+        return not taken["ContentLength"] and self._write_if(key, content, IfMatch=taken["ETag"])
+
+    def _write_if(self, key: str, content: bytes, **condition: Any) -> bool:
         try:
             with self._asking(key):
-                self._client.put_object(
-                    Bucket=self.name, Key=self._prefix + key, Body=content, IfNoneMatch="*"
-                )
+                self._client.put_object(Bucket=self.name, Key=self._prefix + key, Body=content, **condition)
         except _Taken:
             return False
         return True

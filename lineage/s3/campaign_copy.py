@@ -48,7 +48,7 @@ class StoredCampaign:
             raise BadInput(f"The server of {self.store} ignores If-None-Match; upgrade it, or use another")
 
     def pieces(self) -> list[Stored]:
-        found, end = self.bucket.listing(f"{self.prefix}/journal/"), 0
+        found, end = self.bucket.uploaded(f"{self.prefix}/journal/"), 0
         for piece in found:
             if piece.key != self._piece_key(end):
                 raise TrialforgeError(
@@ -87,7 +87,7 @@ class StoredCampaign:
         self.bucket.write(f"{self.prefix}/code/{hashlib.sha256(pack).hexdigest()}.pack", pack)
 
     def packs(self) -> list[Stored]:
-        return self.bucket.listing(f"{self.prefix}/code/")
+        return self.bucket.uploaded(f"{self.prefix}/code/")
 
     def read_pack(self, stored: Stored) -> bytes:
         pack = self.bucket.read(stored.key)

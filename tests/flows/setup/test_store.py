@@ -217,3 +217,19 @@ def test_wrong_addresses_are_explained(store, task):
     run_in_threads(task, store=store, trials=0, certify=False)
     with pytest.raises(BadInput, match=f"is stored in {store}"):
         run_in_threads(task, store=f"{store}/other")
+
+
+def test_empty_objects_that_cut_uploads_left_are_sent_again_or_ignored(store, task, home, tmp_path):
+    run_in_threads(task, store=store, trials=0, certify=False)
+    bucket = Bucket(store)
+    for key in (
+        f"campaigns/toy/journal/{len(stored_journal(store)):015d}.jsonl",
+        f"campaigns/toy/code/{'0' * 64}.pack",
+        stored_under(store, "artifacts")[0].key,
+    ):
+        bucket.write(key, b"")
+    api.restore("toy", store=store, home=tmp_path / "before")
+    run_in_threads(task, trials=1, certify=False)
+    assert stored_journal(store) == journal(home)
+    api.restore("toy", store=store, home=tmp_path / "after")
+    assert api.verify("toy", home=tmp_path / "after").hash == api.verify("toy").hash

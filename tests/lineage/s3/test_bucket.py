@@ -37,12 +37,22 @@ def test_a_large_file_goes_in_parts(store, monkeypatch, tmp_path):
     assert (tmp_path / "back").read_bytes() == content
 
 
-def test_of_all_who_create_a_key_at_once_one_succeeds(store):
+@pytest.mark.parametrize("after_a_cut_upload", [False, True])
+def test_of_all_who_create_a_key_at_once_one_succeeds(store, after_a_cut_upload):
     bucket = Bucket(store)
+    if after_a_cut_upload:
+        bucket.write("key", b"")
     with ThreadPoolExecutor(8) as pool:
         won = list(pool.map(lambda who: retry_outages(lambda: bucket.create("key", b"%d" % who)), range(8)))
     assert won.count(True) == 1
     assert bucket.read("key") == b"%d" % won.index(True)
+
+
+def test_an_archive_that_a_cut_upload_left_empty_is_not_stored(store, tmp_path):
+    bucket, digest = Bucket(store), "a" * 64
+    bucket.write(f"data/{digest}.tar", b"")
+    archives = BucketStore(bucket, "data", tmp_path)
+    assert (archives.has(digest), archives.digests()) == (False, [])
 
 
 def test_a_wrong_key_and_a_missing_bucket_are_bad_input(store, monkeypatch):
