@@ -1,8 +1,6 @@
 """The flows that deployments run. Their parameters are the forms in Prefect's UI."""
 
 import logging
-import signal
-import threading
 from collections.abc import Callable
 from contextvars import ContextVar
 from functools import wraps
@@ -21,7 +19,7 @@ from trialforge.flows.operations.user_edit import await_edit, edit_outcome, task
 from trialforge.flows.prefect_runtime import forms
 from trialforge.flows.prefect_runtime.approval import publish_head
 from trialforge.flows.prefect_runtime.configured_server import check_closed_to_candidates
-from trialforge.flows.prefect_runtime.flow_run import flow_state, run_in_flow
+from trialforge.flows.prefect_runtime.flow_run import flow_state, ignore_a_late_sigterm, run_in_flow
 from trialforge.flows.prefect_runtime.logs import logging_to_flow_run, safe
 from trialforge.flows.prefect_runtime.tasks import AsPrefectTasks
 from trialforge.flows.prefect_runtime.ui_updates import updating_ui
@@ -53,8 +51,8 @@ def _plainly(body: Callable[_Form, State[None]]) -> Callable[_Form, State[None]]
             except Exception as error:
                 log.error("%s", error, exc_info=not isinstance(error, TrialforgeError | OSError))
                 return Failed(message=safe(str(error)))
-        if state.is_cancelled() and threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGTERM, signal.SIG_IGN)  # the worker's may come late, and read as a crash
+        if state.is_cancelled():
+            ignore_a_late_sigterm()
         return state
 
     return guarded

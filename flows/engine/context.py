@@ -119,4 +119,5 @@ def halting_on_signals(halt: Callable[[Ending], None]) -> Iterator[None]:
         yield
     finally:
         for number, handler in previous.items():
-            signal.signal(number, handler)
+            if signal.getsignal(number) != signal.SIG_IGN:  # a cancelled flow ignores SIGTERM until it ends
+                signal.signal(number, handler)

@@ -1,5 +1,8 @@
 """The body that every campaign's flow run shares, whoever started it."""
 
+import signal
+import threading
+
 from prefect import State
 from prefect.exceptions import Pause
 from prefect.states import Cancelled, Completed, Failed
@@ -25,7 +28,16 @@ def run_in_flow(campaign: Campaign, tasks: AsPrefectTasks, *, shows_head: bool =
         finally:
             if (ending := campaign.search_ended) and not campaign.leaves_end:
                 announce("ended", campaign.state, end=ending.end, reason=ending.reason)
-    return present(campaign.ending)
+    ending = present(campaign.ending)
+    if ending.end == "stopped":
+        ignore_a_late_sigterm()
+    return ending
+
+
+def ignore_a_late_sigterm() -> None:
+    """The worker's may come while a cancelled run closes, and read as a crash. Prefect undoes this after the flow."""
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
 
 
 def flow_state(ending: Ending) -> State[None]:

@@ -52,6 +52,7 @@ def test_a_sandbox_that_dies_while_it_waits_blames_no_command(sandbox, make_job)
             if gate.info["cmdline"][0] == "/bin/sh":
                 gate.kill()
         eventually(lambda: not gates(sleep))
+        time.sleep(0.5)  # a process loses its command line before its parent hears of its end
 
     sleep = unique_sleep()
     with pytest.raises(HarnessFault):
