@@ -127,7 +127,7 @@ class JointSearch:
         for index, (name, axis) in enumerate(self._axes.items()):
             if point[index] != self._here[index]:
                 new = (
-                    axis.choices[_chosen(axis, point)[index]]
+                    axis.choices[int(_chosen(axis, point[index]))]
                     if axis.choices
                     else axis.value(float(places[index]))
                 )

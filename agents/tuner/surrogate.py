@@ -100,12 +100,13 @@ class Cost:
         suspected: Callable[[Axis], bool],
     ):
         self.axes, self.metric, self.label = axes, metric, label
+        self._unmoved = {name: [0] * len(axis.cost_terms(axis.constant.value)) for name, axis in axes.items()}
         rows, ratios = [], []
         for item in experiments:
             if (after := self.spent(item.trial)) and (before := self.spent(item.base)):
                 rows.append(self._steps(item.moves))
                 ratios.append(math.log2(after / before))
-        terms = [axis for axis in axes.values() for _ in axis.cost_terms(axis.constant.value)]
+        terms = [axis for name, axis in axes.items() for _ in self._unmoved[name]]
         steps = np.array(rows).reshape(-1, len(terms))
         guess = np.array([0.7 * suspected(axis) for axis in terms])
         doubt = np.array([0.3 if suspected(axis) or axis.whole or axis.choices else 0.05 for axis in terms])
@@ -140,7 +141,7 @@ class Cost:
                 old, new = map(axis.cost_terms, moves[name])
                 steps += map(operator.sub, new, old)
             else:
-                steps += [0] * (1 if axis.is_amount else len(axis.choices))
+                steps += self._unmoved[name]
         return np.array(steps)
 
 
