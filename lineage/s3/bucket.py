@@ -95,10 +95,14 @@ class Bucket:
 
     def size(self, key: str) -> int | None:
         try:
-            with self._asking(key):
-                return self._client.head_object(Bucket=self.name, Key=self._prefix + key)["ContentLength"]
+            return self._head(key).size
         except Missing:
             return None
+
+    def _head(self, key: str) -> Stored:
+        with self._asking(key):
+            found = self._client.head_object(Bucket=self.name, Key=self._prefix + key)
+        return Stored(key, found["ContentLength"], found["ETag"].strip('"'))
 
     def read(self, key: str) -> bytes:
         with self._asking(key):
@@ -112,9 +116,8 @@ class Bucket:
         """False if the key is taken, and not by an empty object. Of all who try at once, one succeeds."""
         if self._write_if(key, content, IfNoneMatch="*"):
             return True
-        with self._asking(key):
-            taken = self._client.head_object(Bucket=self.name, Key=self._prefix + key)
-        return not taken["ContentLength"] and self._write_if(key, content, IfMatch=taken["ETag"])
+        taken = self._head(key)
+        return not taken.size and self._write_if(key, content, IfMatch=f'"{taken.etag}"')
 
     def _write_if(self, key: str, content: bytes, **condition: Any) -> bool:
         try:
