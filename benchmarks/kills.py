@@ -14,7 +14,7 @@ from pathlib import Path
 
 from tests.support.kills import survive_kills
 from tests.support.strikes import PHASES, survive_strikes
-from tests.support.toy import TRIALFORGE
+from tests.support.tasks.toy import TRIALFORGE
 
 STRIKES_PER_PHASE = 3
 KILLS_PER_CAMPAIGN = 10

@@ -14,7 +14,7 @@ import yaml
 from benchmarks.throughput.load import GOAL, PROGRAM, SLOTS, Figures, Meter, WaitingMeter
 from tests.support.histories import write
 from tests.support.services.prefect_server import NO_TELEMETRY
-from tests.support.toy import TRIALFORGE
+from tests.support.tasks.toy import TRIALFORGE
 from trialforge.flows.prefect_runtime.server import ChildServer
 from trialforge.lineage.home import CampaignFolder
 from trialforge.lineage.journal.ledger import read_state

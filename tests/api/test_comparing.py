@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.services.scripted_model import ScriptedModel, calls, edit
-from tests.support.toy import cli, cli_json, column, run_in_threads, toy_task
+from tests.support.tasks.toy import cli, cli_json, column, run_in_threads, toy_task
 from trialforge import api
 from trialforge.decide.controls import compare_arms
 

@@ -8,8 +8,8 @@ import sys
 
 import pytest
 
-from tests.support.toy import cli, run_in_threads, toy_task
-from tests.support.toy_task import write_files
+from tests.support.tasks.toy import cli, run_in_threads, toy_task
+from tests.support.tasks.toy_task import write_files
 from trialforge import api
 from trialforge.errors import BadInput, HarnessFault
 from trialforge.sandbox import bubblewrap as bubblewrap_module
@@ -24,7 +24,7 @@ del signal.pidfd_send_signal
 platform.system = lambda: "Darwin"
 for module in pkgutil.walk_packages(trialforge.sandbox.__path__, "trialforge.sandbox."):
     __import__(module.name)
-from tests.support.toy import run_in_threads
+from tests.support.tasks.toy import run_in_threads
 print(run_in_threads(sys.argv[1], sandbox="auto", trials=1, certify=False).state)
 """
 

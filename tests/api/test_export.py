@@ -12,7 +12,7 @@ from tests.support.histories import git, read
 from tests.support.known_campaign import known_campaign
 from tests.support.lineages import Story
 from tests.support.logs import AUTORESEARCH
-from tests.support.toy import cli, run_in_threads, setting, toy_task
+from tests.support.tasks.toy import cli, run_in_threads, setting, toy_task
 from trialforge import api, events
 from trialforge.api.exporting import dump
 from trialforge.errors import BadInput

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.logs import AUTORESEARCH, PAPER
-from tests.support.toy import cli
+from tests.support.tasks.toy import cli
 from trialforge import api, events
 from trialforge.errors import BadInput
 from trialforge.lineage.home import CampaignFolder

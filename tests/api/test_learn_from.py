@@ -2,7 +2,7 @@ import pytest
 
 from tests.support.known_campaign import known_campaign
 from tests.support.logs import AUTORESEARCH
-from tests.support.toy import run_in_threads, toy_task
+from tests.support.tasks.toy import run_in_threads, toy_task
 from trialforge import api
 from trialforge.errors import BadInput
 from trialforge.lineage.database.learn_from import lessons_for

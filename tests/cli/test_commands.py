@@ -12,7 +12,7 @@ import sys
 import pytest
 
 from tests.support.logs import AUTORESEARCH
-from tests.support.toy import cli, column, run_in_threads, setting, toy_task
+from tests.support.tasks.toy import cli, column, run_in_threads, setting, toy_task
 from trialforge import api
 from trialforge.cli.main import main
 from trialforge.lineage.home import CampaignFolder

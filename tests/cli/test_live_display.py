@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
-from tests.support.curves import curve_task
-from tests.support.toy import TRIALFORGE, setting
+from tests.support.tasks.curves import curve_task
+from tests.support.tasks.toy import TRIALFORGE, setting
 from trialforge import api
 
 pytestmark = pytest.mark.service

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.support.toy import column, run_in_threads, setting, toy_task
+from tests.support.tasks.toy import column, run_in_threads, setting, toy_task
 from trialforge import api
 
 ROOT = Path(__file__).parents[2]

@@ -9,8 +9,16 @@ import threading
 import psutil
 import pytest
 
-from tests.support.cheats import CHEATS, GUESS, THEFTS
-from tests.support.toy_task import ANSWER, HONEST_ERROR, INPUT, NEVER, evaluator_for, toy_task, write_files
+from tests.support.tasks.cheats import CHEATS, GUESS, THEFTS
+from tests.support.tasks.toy_task import (
+    ANSWER,
+    HONEST_ERROR,
+    INPUT,
+    NEVER,
+    evaluator_for,
+    toy_task,
+    write_files,
+)
 from trialforge.evaluators.data.held_out import hidden_paths
 from trialforge.sandbox.choose import open_sandbox
 from trialforge.sandbox.protocol import Runtime

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.toy import column, run_in_threads, setting, toy_task
+from tests.support.tasks.toy import column, run_in_threads, setting, toy_task
 
 COMPILE = """
 mkdir -p "$TORCHINDUCTOR_CACHE_DIR"; echo "found: $(ls "$TORCHINDUCTOR_CACHE_DIR" | xargs)."

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from tests.support.toy_task import ANSWER, HONEST_ERROR, INPUT, NEVER, TRAIN, evaluator_for, toy_task
+from tests.support.tasks.toy_task import ANSWER, HONEST_ERROR, INPUT, NEVER, TRAIN, evaluator_for, toy_task
 from trialforge.errors import Cancelled, HarnessFault
 from trialforge.evaluators.data.digests import Digests
 from trialforge.lineage.artifacts.store import LocalStore

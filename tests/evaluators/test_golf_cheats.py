@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from tests.support.toy_task import NEVER, evaluator_for, write_files
+from tests.support.tasks.toy_task import NEVER, evaluator_for, write_files
 from trialforge.config.load import load_task
 from trialforge.evaluators.data.digests import Digests
 from trialforge.evaluators.data.held_out import hidden_paths

@@ -10,7 +10,7 @@ import pytest
 from tests.support.services.prefect_api import Api, soon
 from tests.support.services.prefect_server import PREFECT, in_background
 from tests.support.services.prefect_ui import open_browser, submit_form
-from tests.support.toy import column, run_in_threads, setting, toy_task
+from tests.support.tasks.toy import column, run_in_threads, setting, toy_task
 from trialforge import api
 from trialforge.lineage.home import CampaignFolder
 from trialforge.lineage.journal.ledger import open_ledger

@@ -14,7 +14,7 @@ import pytest
 
 from tests.support.kills import survive_kills
 from tests.support.services.scripted_model import ScriptedModel, edit
-from tests.support.toy import TRIALFORGE, cli, cli_json, column, setting, toy_task, wait_until
+from tests.support.tasks.toy import TRIALFORGE, cli, cli_json, column, setting, toy_task, wait_until
 from trialforge import api
 
 pytestmark = [pytest.mark.service, pytest.mark.usefixtures("prefect_server")]

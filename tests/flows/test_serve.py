@@ -2,7 +2,7 @@ import socket
 
 import pytest
 
-from tests.support.toy import cli
+from tests.support.tasks.toy import cli
 from trialforge import api
 from trialforge.lineage.export.repository import check_export_folder
 

@@ -13,7 +13,7 @@ from playwright.sync_api import expect
 from tests.support.services.prefect_api import Api, soon
 from tests.support.services.prefect_server import in_background
 from tests.support.services.prefect_ui import open_browser, submit_form, visit
-from tests.support.toy import TRIALFORGE, run_in_threads, setting, toy_task
+from tests.support.tasks.toy import TRIALFORGE, run_in_threads, setting, toy_task
 from trialforge import api
 from trialforge.lineage.home import CampaignFolder
 from trialforge.lineage.locks import is_held

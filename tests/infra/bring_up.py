@@ -22,7 +22,7 @@ import yaml
 from tests.support.services.enclosed import ENCLOSE, is_enclosed
 from tests.support.services.sandboxes import own_engine
 from tests.support.services.stand_in_images import import_image, python_image, repack
-from tests.support.toy import wait_until
+from tests.support.tasks.toy import wait_until
 from trialforge import api
 
 INFRA = Path(__file__).parents[2] / "infra"

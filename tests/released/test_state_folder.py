@@ -10,7 +10,7 @@ import pytest
 from typer.testing import CliRunner
 
 from tests.support.services.prefect_api import Api, soon
-from tests.support.toy import cli, run_in_threads
+from tests.support.tasks.toy import cli, run_in_threads
 from trialforge import api
 from trialforge.cli.main import app
 

@@ -7,7 +7,7 @@ import pytest
 
 from tests.released.surface import PARTS, breaks, released, value_facts
 from tests.support.services.scripted_model import ScriptedModel, calls, edit
-from tests.support.toy import run_in_threads, setting, toy_task
+from tests.support.tasks.toy import run_in_threads, setting, toy_task
 from trialforge import api
 
 POLICY = """\

@@ -8,7 +8,7 @@ from collections import Counter
 from itertools import count
 
 from tests.support.services.scripted_model import ScriptedModel
-from tests.support.toy import column, toy_task, wait_until
+from tests.support.tasks.toy import column, toy_task, wait_until
 from trialforge import api
 from trialforge.lineage.home import CampaignFolder
 

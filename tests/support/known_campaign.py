@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tests.support.histories import commit_all
 from tests.support.services.scripted_model import ScriptedModel, edit
-from tests.support.toy import run_in_threads, toy_task
+from tests.support.tasks.toy import run_in_threads, toy_task
 from trialforge import api
 from trialforge.lineage.home import CampaignFolder
 from trialforge.lineage.requests import Request, leave_request

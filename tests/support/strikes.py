@@ -22,7 +22,7 @@ from itertools import count
 import psutil
 
 from tests.support.kills import audit, lowering_model, thinker, whole_lines
-from tests.support.toy import toy_task, wait_until
+from tests.support.tasks.toy import toy_task, wait_until
 from trialforge import api
 from trialforge.config.load import load_task
 from trialforge.config.run_options import RunOptions

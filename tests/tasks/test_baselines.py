@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.support.toy_task import evaluator_for
+from tests.support.tasks.toy_task import evaluator_for
 from trialforge.config.load import bundled_tasks, load_task
 from trialforge.config.run_options import RunOptions
 from trialforge.config.task import Seeds

@@ -10,7 +10,7 @@ import sys
 import pytest
 
 from tests.support.services.agent_server import HYPOTHESIS, agent_server
-from tests.support.toy import column, run_in_threads, setting, toy_task
+from tests.support.tasks.toy import column, run_in_threads, setting, toy_task
 
 pytestmark = pytest.mark.service
 # No process namespace: another test's sweep would take the agent for an orphan of a harness that it cannot find.

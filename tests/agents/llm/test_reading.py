@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.support.lineages import Story, make_task, workbench
-from tests.support.toy import run_in_threads, toy_task
+from tests.support.tasks.toy import run_in_threads, toy_task
 from trialforge.agents.llm.draft import Draft
 from trialforge.agents.llm.tools import Tools
 from trialforge.config.specialists import LlmSpec

@@ -2,7 +2,7 @@ import pytest
 import yaml
 
 from tests.support.services.scripted_model import ScriptedModel, error
-from tests.support.toy import cli, cli_json, run_in_threads, toy_task
+from tests.support.tasks.toy import cli, cli_json, run_in_threads, toy_task
 from trialforge import api
 
 

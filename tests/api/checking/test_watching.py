@@ -3,8 +3,8 @@ import threading
 
 import pytest
 
-from tests.support.toy import column, run_in_threads, setting, toy_task
-from tests.support.toy_task import write_files
+from tests.support.tasks.toy import column, run_in_threads, setting, toy_task
+from tests.support.tasks.toy_task import write_files
 from trialforge import api
 from trialforge.agents.brief.build import build_brief
 from trialforge.config.load import load_task

@@ -5,7 +5,7 @@ import venv
 
 import pytest
 
-from tests.support.toy import cli
+from tests.support.tasks.toy import cli
 from trialforge import api
 from trialforge.api.init.run import init, write_time_gate
 from trialforge.api.init.scan_metric import printed_metric

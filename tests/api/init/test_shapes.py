@@ -8,8 +8,8 @@ import sys
 
 import pytest
 
-from tests.support.toy import run_in_threads
-from tests.support.toy_task import write_files
+from tests.support.tasks.toy import run_in_threads
+from tests.support.tasks.toy_task import write_files
 from trialforge import api
 from trialforge.api.init.run import init
 from trialforge.config.load import load_task

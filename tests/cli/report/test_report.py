@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.lineages import Story
-from tests.support.toy import cli, cli_json
+from tests.support.tasks.toy import cli, cli_json
 from trialforge import events
 from trialforge.changes import Origin
 from trialforge.cli.report import facts as report_facts

@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.support.lineages import Story
-from tests.support.toy import cli, run_in_threads, setting, toy_task
+from tests.support.tasks.toy import cli, run_in_threads, setting, toy_task
 from trialforge import events
 from trialforge.cli.report.page import render_page
 from trialforge.records import Curve, Failure, Proposal

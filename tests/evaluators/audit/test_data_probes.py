@@ -4,7 +4,7 @@ import duckdb
 import numpy as np
 import pytest
 
-from tests.support.toy_task import toy_task
+from tests.support.tasks.toy_task import toy_task
 from trialforge.evaluators.audit.data_probes import probe_data
 from trialforge.evaluators.audit.tables import Table, read_tables
 

@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from tests.support.toy_task import toy_task, write_files
+from tests.support.tasks.toy_task import toy_task, write_files
 from trialforge.errors import BadInput
 from trialforge.evaluators.data import digests as digests_module
 from trialforge.evaluators.data.digests import Digests, copied_digest, measurement_digests

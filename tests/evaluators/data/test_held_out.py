@@ -2,7 +2,7 @@ import subprocess
 
 import pytest
 
-from tests.support.toy_task import toy_task, write_files
+from tests.support.tasks.toy_task import toy_task, write_files
 from trialforge.config.load import bundled_tasks
 from trialforge.errors import BadInput
 from trialforge.evaluators.data.held_out import held_out_paths, hidden_paths

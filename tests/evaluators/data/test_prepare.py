@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support.toy_task import toy_task
+from tests.support.tasks.toy_task import toy_task
 from trialforge.errors import BadInput, TrialforgeError
 from trialforge.evaluators.data.digests import Digests
 from trialforge.evaluators.data.prepare import prepare

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from tests.support.toy_task import write_files
+from tests.support.tasks.toy_task import write_files
 from trialforge.evaluators.data import stage_output as handover
 from trialforge.evaluators.data.stage_output import Refused, freeze, list_output
 from trialforge.files import remove_tree

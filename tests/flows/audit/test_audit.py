@@ -4,9 +4,9 @@ import subprocess
 
 import pytest
 
-from tests.support.planted_tasks import classifier, points, rows_are_sorted_by_label
 from tests.support.services.scripted_model import ScriptedModel
-from tests.support.toy import cli, column, toy_task
+from tests.support.tasks.planted_tasks import classifier, points, rows_are_sorted_by_label
+from tests.support.tasks.toy import cli, column, toy_task
 from trialforge import api
 
 pytestmark = pytest.mark.service

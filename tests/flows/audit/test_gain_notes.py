@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.toy import column, run_in_threads, setting, toy_task
+from tests.support.tasks.toy import column, run_in_threads, setting, toy_task
 from trialforge import api
 from trialforge.cli.report.page import campaign_page
 from trialforge.decide.certifying.gain_warnings import split_gap

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support import planted_tasks
+from tests.support.tasks import planted_tasks
 from trialforge import api
 
 pytestmark = pytest.mark.service

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support.services.scripted_model import ScriptedModel, error
-from tests.support.toy import column, run_in_threads, setting, toy_task
+from tests.support.tasks.toy import column, run_in_threads, setting, toy_task
 from trialforge import api
 
 BRIEF = "cat > brief.txt"

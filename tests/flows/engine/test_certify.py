@@ -8,7 +8,7 @@ from random import Random
 
 import pytest
 
-from tests.support.toy import TRIALFORGE, column, run_in_threads, setting, toy_task, wait_until
+from tests.support.tasks.toy import TRIALFORGE, column, run_in_threads, setting, toy_task, wait_until
 from trialforge import api
 from trialforge.state.messages import certificate_text
 

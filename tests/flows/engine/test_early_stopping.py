@@ -3,8 +3,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support.curves import PATTERN, PROGRESS, curve_task
-from tests.support.toy import cli, column, run_in_threads, setting, wait_until
+from tests.support.tasks.curves import PATTERN, PROGRESS, curve_task
+from tests.support.tasks.toy import cli, column, run_in_threads, setting, wait_until
 from trialforge import api
 from trialforge.cli.report.trials import trial_details
 from trialforge.lineage.database.specialist_sql import query_unsealed

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support.toy import column, run_in_threads, setting, toy_task, wait_until
+from tests.support.tasks.toy import column, run_in_threads, setting, toy_task, wait_until
 from trialforge import api
 from trialforge.errors import HarnessFault
 from trialforge.evaluators.evaluator import Evaluator

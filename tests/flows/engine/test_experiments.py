@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.support.services.scripted_model import ScriptedModel, calls, error
-from tests.support.toy import cli, column, run_in_threads, setting, toy_task, wait_until
-from tests.support.toy_task import write_files
+from tests.support.tasks.toy import cli, column, run_in_threads, setting, toy_task, wait_until
+from tests.support.tasks.toy_task import write_files
 from trialforge import api
 
 pytestmark = pytest.mark.service

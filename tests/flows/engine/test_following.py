@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.toy import cli, column, run_in_threads, setting, toy_task
+from tests.support.tasks.toy import cli, column, run_in_threads, setting, toy_task
 from trialforge import api
 from trialforge.api.exporting import dump
 from trialforge.errors import BadInput

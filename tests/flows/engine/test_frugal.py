@@ -1,7 +1,7 @@
 import pytest
 
-from tests.support.curves import curve_task
-from tests.support.toy import column, run_in_threads, setting, toy_task
+from tests.support.tasks.curves import curve_task
+from tests.support.tasks.toy import column, run_in_threads, setting, toy_task
 from trialforge import api
 from trialforge.config.load import load_task
 from trialforge.decide.certifying.reuse import reusable_seeds

@@ -8,7 +8,7 @@ import yaml
 
 from tests.support.services.scripted_model import ScriptedModel, calls
 from tests.support.services.scripted_responses import NO_TOOLS
-from tests.support.toy import column, run_in_threads
+from tests.support.tasks.toy import column, run_in_threads
 
 GOLF = Path(__file__).parents[3] / "tasks/golf"
 

@@ -3,7 +3,7 @@ import subprocess
 import pytest
 
 from tests.support.services.scripted_model import ScriptedModel, edit, error
-from tests.support.toy import column, run_in_threads, setting, toy_task
+from tests.support.tasks.toy import column, run_in_threads, setting, toy_task
 from trialforge import api
 from trialforge.lineage.git.repository import Repository
 from trialforge.lineage.home import CampaignFolder

@@ -12,7 +12,7 @@ from datetime import datetime, timedelta
 import pytest
 
 from tests.support.lineages import Story
-from tests.support.toy import TRIALFORGE, cli, column, run_in_threads, setting, toy_task
+from tests.support.tasks.toy import TRIALFORGE, cli, column, run_in_threads, setting, toy_task
 from trialforge import api, events
 from trialforge.changes import Change
 from trialforge.decide.budget import seconds_per_run
@@ -67,7 +67,7 @@ def test_a_stored_evaluation_that_spans_a_jump_takes_as_long_as_its_stages():
 
 FILLING = """\
 import json, sys
-from tests.support.toy import run_in_threads
+from tests.support.tasks.toy import run_in_threads
 from trialforge import api
 summary = run_in_threads(sys.argv[1], trials=2, slots=1, certify=False)
 rows = api.query("select outcome, (select sum(evaluator_seconds) > 0 from evaluations e where e.trial = t.trial)"

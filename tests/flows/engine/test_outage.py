@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from tests.support.services.prefect_api import Api, Relay, soon
-from tests.support.toy import TRIALFORGE, cli, toy_task
+from tests.support.tasks.toy import TRIALFORGE, cli, toy_task
 from trialforge import api
 from trialforge.lineage.home import CampaignFolder
 from trialforge.lineage.journal.ledger import read_state

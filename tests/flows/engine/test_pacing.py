@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from tests.support.toy import run_in_threads, toy_task, wait_until
+from tests.support.tasks.toy import run_in_threads, toy_task, wait_until
 from trialforge.config.load import load_task
 from trialforge.config.run_options import RunOptions
 from trialforge.decide.trial_plan import EvaluationRequest

@@ -2,7 +2,7 @@ import subprocess
 
 import pytest
 
-from tests.support.toy import column, run_in_threads, toy_task
+from tests.support.tasks.toy import column, run_in_threads, toy_task
 from trialforge import api
 from trialforge.config.load import load_task
 from trialforge.config.parameters import Parameter, refusal

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.support.toy import toy_task
+from tests.support.tasks.toy import toy_task
 
 pytestmark = pytest.mark.service
 CANCELLED_AND_SIGNALLED = """

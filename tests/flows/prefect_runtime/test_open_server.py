@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.toy import toy_task
+from tests.support.tasks.toy import toy_task
 from trialforge.config.load import load_task
 from trialforge.errors import BadInput
 from trialforge.flows.prefect_runtime.configured_server import check_closed_to_candidates

@@ -6,7 +6,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from tests.support.services.prefect_api import Api, soon
-from tests.support.toy import run_in_threads, setting, toy_task
+from tests.support.tasks.toy import run_in_threads, setting, toy_task
 from trialforge import api
 from trialforge.flows.prefect_runtime import markdown as pages
 from trialforge.lineage.git.repository import Repository

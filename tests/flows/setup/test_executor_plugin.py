@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.toy import run_in_threads, toy_task
-from tests.support.toy_task import write_files
+from tests.support.tasks.toy import run_in_threads, toy_task
+from tests.support.tasks.toy_task import write_files
 from trialforge.errors import BadInput
 
 [EXAMPLE] = re.findall(

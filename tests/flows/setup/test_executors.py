@@ -13,8 +13,8 @@ from tests.support.services.enclosed import is_enclosed, run_enclosed
 from tests.support.services.ray_nodes import Nodes, needs_ray
 from tests.support.services.s3_server import BUCKET, variables
 from tests.support.services.slurm_cluster import needs_slurm, slurm_cluster
-from tests.support.toy import wait_until
-from tests.support.toy_task import ANSWER, HONEST_ERROR, NEVER, PREDICT, TRAIN, toy_task, write_files
+from tests.support.tasks.toy import wait_until
+from tests.support.tasks.toy_task import ANSWER, HONEST_ERROR, NEVER, PREDICT, TRAIN, toy_task, write_files
 from trialforge.config.run_options import RunOptions
 from trialforge.decide.early_stopping import Check, StopRule
 from trialforge.errors import Cancelled

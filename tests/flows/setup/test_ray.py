@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.services.enclosed import is_enclosed, run_enclosed
 from tests.support.services.ray_nodes import Nodes, needs_ray
-from tests.support.toy import TRIALFORGE, cli, column, run_in_threads, setting, toy_task, wait_until
+from tests.support.tasks.toy import TRIALFORGE, cli, column, run_in_threads, setting, toy_task, wait_until
 from trialforge import api
 from trialforge.errors import BadInput
 from trialforge.lineage.s3.bucket import Bucket

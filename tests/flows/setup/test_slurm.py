@@ -8,7 +8,7 @@ from tests.support.lineages import make_task
 from tests.support.processes import running
 from tests.support.services.enclosed import is_enclosed, run_enclosed
 from tests.support.services.slurm_cluster import jobs, needs_slurm, slurm, slurm_cluster
-from tests.support.toy import TRIALFORGE, cli, column, run_in_threads, setting, toy_task, wait_until
+from tests.support.tasks.toy import TRIALFORGE, cli, column, run_in_threads, setting, toy_task, wait_until
 from trialforge import api
 from trialforge.errors import BadInput
 from trialforge.evaluators.forwarding import Call

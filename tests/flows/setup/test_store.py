@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.services.s3_server import SECRET
-from tests.support.toy import cli, cli_json, run_in_threads, setting, toy_task, wait_until
+from tests.support.tasks.toy import cli, cli_json, run_in_threads, setting, toy_task, wait_until
 from trialforge import api
 from trialforge.errors import BadInput, HarnessFault, TrialforgeError
 from trialforge.lineage import retry as outages
@@ -183,7 +183,9 @@ def test_a_store_that_stays_away_fails_the_run_and_the_next_sends_the_rest(
 def test_ctrl_c_does_not_wait_for_a_store_that_hangs(store, line, home, tmp_path):
     gate = tmp_path / "gate"
     task = toy_task(tmp_path / "task", [waiting_for(gate, "true")])
-    code = f"from tests.support.toy import *; print(run_in_threads({str(task)!r}, store={store!r}).state)"
+    code = (
+        f"from tests.support.tasks.toy import *; print(run_in_threads({str(task)!r}, store={store!r}).state)"
+    )
     root = {"PYTHONPATH": str(Path(__file__).parents[3])}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen([sys.executable, "-P", "-c", code], env=os.environ | root, **pipes) as process:

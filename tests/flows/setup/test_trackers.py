@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.curves import curve_task
 from tests.support.services.prefect_server import free_port
-from tests.support.toy import run_in_threads, setting, wait_until
+from tests.support.tasks.curves import curve_task
+from tests.support.tasks.toy import run_in_threads, setting, wait_until
 
 pytestmark = pytest.mark.service
 SERVER = Path(__file__).parents[3] / "build/mlflow/bin/mlflow"

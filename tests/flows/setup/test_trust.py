@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.toy import column, run_in_threads, setting, toy_task
+from tests.support.tasks.toy import column, run_in_threads, setting, toy_task
 from trialforge import api
 from trialforge.config.run_options import RunOptions
 from trialforge.errors import HarnessFault

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.services.s3_server import BUCKET
-from tests.support.toy_task import write_files
+from tests.support.tasks.toy_task import write_files
 from trialforge.errors import TrialforgeError
 from trialforge.lineage.artifacts.store import LocalStore
 from trialforge.lineage.s3.artifacts import BucketStore

@@ -4,7 +4,7 @@ import sys
 import duckdb
 import pytest
 
-from tests.support.toy import column, run_in_threads, setting, toy_task, wait_until
+from tests.support.tasks.toy import column, run_in_threads, setting, toy_task, wait_until
 from trialforge import api, events
 from trialforge.lineage.database.build import publishing
 from trialforge.lineage.database.specialist_sql import query_unsealed

@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.known_campaign import PRICE_OF_A_CALL, known_campaign
 from tests.support.lineage_page import PAGE, current_page
-from tests.support.toy import run_in_threads, setting, toy_task
+from tests.support.tasks.toy import run_in_threads, setting, toy_task
 from trialforge import api
 from trialforge.records import FailureLabel, Status
 

@@ -10,7 +10,7 @@ import docker
 import pytest
 
 from tests.support.services.stand_in_images import BASE, python_image, repack
-from tests.support.toy import column, run_in_threads, setting, toy_task
+from tests.support.tasks.toy import column, run_in_threads, setting, toy_task
 from trialforge import api as trialforge
 from trialforge.errors import BadInput
 from trialforge.sandbox.choose import caveats_of, open_sandbox

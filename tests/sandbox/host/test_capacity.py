@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from tests.support.toy_task import toy_task, write_files
+from tests.support.tasks.toy_task import toy_task, write_files
 from trialforge.evaluators.stages import caps_for
 from trialforge.flows.engine.slots import plan_slots
 from trialforge.sandbox.host import capacity

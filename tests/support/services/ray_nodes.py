@@ -18,7 +18,7 @@ import pytest
 
 from tests.support.services.enclosed import is_enclosed
 from tests.support.services.s3_server import NO_WEED, free_ports
-from tests.support.toy import wait_until
+from tests.support.tasks.toy import wait_until
 
 RAY = [str(Path(sys.executable).with_name("ray")), "start", "--block", "--disable-usage-stats"]
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.services.enclosed import is_enclosed
-from tests.support.toy import wait_until
+from tests.support.tasks.toy import wait_until
 
 CONFIGURATION = """\
 ClusterName=test

@@ -1,6 +1,6 @@
 """A toy task that reports a curve. Its loss falls to A, and with HANG set it never ends by itself."""
 
-from tests.support.toy import toy_task
+from tests.support.tasks.toy import toy_task
 
 TRAIN = """\
 import json, os, time

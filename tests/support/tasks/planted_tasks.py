@@ -7,7 +7,7 @@ from textwrap import dedent
 
 import yaml
 
-from tests.support.toy_task import write_files
+from tests.support.tasks.toy_task import write_files
 
 PRELUDE = """\
 import csv, json, math, os, sys
